@@ -1,0 +1,74 @@
+"""Which back end owns an argument. No GPU package is imported until a GPU array arrives."""
+
+import functools
+import importlib
+import sys
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+_DLPACK_CUDA_DEVICES = (2, 13)  # kDLCUDA, kDLCUDAManaged
+
+
+class Backend:
+    """An array library together with the kernels that work on its arrays."""
+
+    def __init__(self, kernel_package: str, array_module: str, sparse_module: str) -> None:
+        self._kernel_package = kernel_package
+        self._array_module = array_module
+        self._sparse_module = sparse_module
+
+    @functools.cached_property
+    def xp(self) -> ModuleType:
+        """`numpy` or `cupy`."""
+        return self._import(self._array_module)
+
+    @functools.cached_property
+    def sparse(self) -> ModuleType:
+        """`scipy.sparse` or `cupyx.scipy.sparse`."""
+        return self._import(self._sparse_module)
+
+    @functools.cache  # noqa: B019 (the two instances live for ever)
+    def kernels(self, area: str) -> ModuleType:
+        """The "sparse", "banded" or "krylov" kernels, whose names are the same on each back end."""
+        return self._import(f"{self._kernel_package}.{area}")
+
+    def _import(self, name: str) -> ModuleType:
+        try:
+            return importlib.import_module(name)
+        except ModuleNotFoundError as error:
+            if self is CPU:
+                raise
+            raise ImportError(
+                f"GPU arrays need {error.name}, which is not installed; install mcsparse with "
+                "its 'cuda12' or 'cuda13' extra, whichever matches your CUDA version"
+            ) from error
+
+
+CPU = Backend("mcsparse._cpu", "numpy", "scipy.sparse")
+CUDA = Backend("mcsparse._cuda", "cupy", "cupyx.scipy.sparse")
+
+
+def is_on_device(value: Any) -> bool:
+    """Whether `value` is a dense or sparse CUDA array."""
+    if isinstance(value, np.ndarray):
+        return False
+    if hasattr(value, "__dlpack_device__"):
+        return value.__dlpack_device__()[0] in _DLPACK_CUDA_DEVICES
+    device_sparse = sys.modules.get("cupyx.scipy.sparse")
+    return device_sparse is not None and device_sparse.issparse(value)
+
+
+def backend_of(**arguments: Any) -> Backend:
+    """The back end that holds all the named arguments. Scalars and None suit either."""
+    on_device = [name for name, value in arguments.items() if is_on_device(value)]
+    if not on_device:
+        return CPU
+    for name, value in arguments.items():
+        if name not in on_device and value is not None and not np.isscalar(value):
+            raise TypeError(
+                f"{on_device[0]} is on the GPU but {name} is on the host; "
+                f"move one of them, for example with cupy.asarray({name})"
+            )
+    return CUDA

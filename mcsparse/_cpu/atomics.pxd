@@ -1,0 +1,15 @@
+"""The few machine operations that Cython has no word for."""
+
+from libc.stdint cimport int64_t
+
+cdef extern from * nogil:
+    """
+    #define take_ticket(counter) __atomic_fetch_add(counter, 1, __ATOMIC_RELAXED)
+    #define load_acquire(flag) __atomic_load_n(flag, __ATOMIC_ACQUIRE)
+    #define store_release(flag, value) __atomic_store_n(flag, value, __ATOMIC_RELEASE)
+    #define prefetch(address) __builtin_prefetch(address)
+    """
+    int64_t take_ticket(int64_t* counter)
+    int64_t load_acquire(const int64_t* flag)
+    void store_release(int64_t* flag, int64_t value)
+    void prefetch(const void* address)

@@ -1,0 +1,10 @@
+py.install_sources(
+  '__init__.py',
+  '_arguments.py',
+  '_backends.py',
+  '_errors.py',
+  'py.typed',
+  subdir: 'mcsparse',
+)
+
+subdir('_cpu')

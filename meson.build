@@ -1,0 +1,39 @@
+project(
+  'mcsparse', 'c', 'cython',
+  meson_version: '>=1.3',
+  default_options: ['buildtype=release', 'c_std=gnu11'],
+)
+
+py = import('python').find_installation(pure: false)
+cc = meson.get_compiler('c')
+
+checked = get_option('boundscheck') ? 'True' : 'False'
+add_project_arguments(
+  '-Xboundscheck=' + checked,
+  '-Xinitializedcheck=' + checked,
+  '-Xwraparound=False',
+  '-Xcdivision=True',
+  '-Xfreethreading_compatible=True',
+  '-I' + meson.project_source_root(),
+  language: 'cython',
+)
+
+# Cython's own complex type multiplies twice as fast as C99's. Never add -ffast-math or
+# -fcx-limited-range: they remove NaN checks and overflow at extreme scales.
+add_project_arguments(
+  '-DCYTHON_CCOMPLEX=0',
+  cc.get_supported_arguments('-fno-math-errno', '-fno-trapping-math', '-ffp-contract=fast'),
+  language: 'c',
+)
+
+# Hot kernels are built once per instruction set; _cpu/isa.py picks one at run time.
+isa_args = {'baseline': []}
+if host_machine.cpu_family() == 'x86_64' and cc.get_argument_syntax() == 'gcc'
+  avx2 = ['-mavx2', '-mfma']
+  isa_args += {
+    'avx2': avx2,
+    'avx512': avx2 + ['-mavx512f', '-mavx512dq', '-mavx512vl', '-mprefer-vector-width=512'],
+  }
+endif
+
+subdir('mcsparse')

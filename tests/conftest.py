@@ -1,0 +1,49 @@
+"""Fixtures that spread one test over dtypes and instruction sets."""
+
+import os
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import settings
+
+ROOT = Path(__file__).resolve().parents[1]
+
+# `python -m pytest` puts the source tree, which has no compiled kernels, before the package.
+if not any((ROOT / "mcsparse" / "_cpu").glob("cpuid.*.so")):
+    sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != ROOT]
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(params=[np.float32, np.float64, np.complex64, np.complex128])
+def dtype(request):
+    return np.dtype(request.param)
+
+
+@pytest.fixture(params=["baseline", "avx2", "avx512"])
+def each_isa(request):
+    from mcsparse._cpu import isa
+
+    if request.param not in isa.SUPPORTED:
+        pytest.skip(f"this CPU has no {request.param}")
+    before = isa.selected
+    isa.select(request.param)
+    yield request.param
+    isa.select(before)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(scope="session")
+def matrix_folder():
+    """The folder of Matrix Market files that MCSPARSE_MATRICES names."""
+    folder = os.environ.get("MCSPARSE_MATRICES")
+    if not folder:
+        pytest.skip("MCSPARSE_MATRICES is not set")
+    return Path(folder)
