@@ -8,3 +8,4 @@ py.install_sources(
 )
 
 subdir('_cpu')
+subdir('_sparse')

@@ -1,0 +1,3 @@
+import numpy as np
+
+def first_fit(indptr: np.ndarray, indices: np.ndarray) -> np.ndarray: ...

@@ -1,0 +1,1 @@
+"""Incomplete factorizations and sparse triangular solves, above the back ends."""

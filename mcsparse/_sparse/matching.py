@@ -1,0 +1,44 @@
+"""Row permutations that put large entries on the diagonal."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mcsparse._cpu.graph.augment import match
+from mcsparse._errors import ZeroPivotError
+
+_MAX_LOG_SCALE = 700  # exp() of it is finite
+
+
+class Matching(NamedTuple):
+    """``A[row_perm]`` has the largest possible product on its diagonal.
+
+    ``row_scale[:, None] * A * column_scale``, in A's own numbering, has matched entries of size 1
+    and none larger, unless that needs scales outside the range of float64.
+    """
+
+    row_perm: np.ndarray
+    row_scale: np.ndarray
+    column_scale: np.ndarray
+
+
+def max_product_matching(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray) -> Matching:
+    """Match each column to a row through a non-zero entry, or raise `ZeroPivotError`."""
+    n = len(indptr) - 1
+    with np.errstate(divide="ignore"):
+        cost = -np.log(np.abs(data.astype(np.promote_types(data.dtype, np.float64), copy=False)))
+    row_dual, column_dual = np.zeros(n), np.full(n, 2.0 * _MAX_LOG_SCALE)
+    np.minimum.at(column_dual, indices, cost)
+    row_perm = np.full(n, -1, np.int32)
+    row = match(indptr, indices, cost, row_dual, column_dual, row_perm)
+    if row is not None:
+        raise ZeroPivotError(
+            "the matrix is structurally singular: no order of its rows puts a non-zero on every "
+            f"diagonal position, and row {row} is one that is left over",
+            row,
+            0.0,
+            "structural",
+        )
+    balance = (row_dual.mean() - column_dual.mean()) / 2 if n else 0.0
+    duals = np.clip([row_dual - balance, column_dual + balance], -_MAX_LOG_SCALE, _MAX_LOG_SCALE)
+    return Matching(row_perm, *np.exp(duals))
