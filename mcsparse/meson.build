@@ -7,5 +7,6 @@ py.install_sources(
   subdir: 'mcsparse',
 )
 
+subdir('_banded')
 subdir('_cpu')
 subdir('_sparse')

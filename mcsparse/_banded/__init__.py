@@ -1,0 +1,1 @@
+"""Tridiagonal and pentadiagonal solvers: all that does not depend on the back end."""

@@ -1,0 +1,219 @@
+"""Factor once, solve many times."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mcsparse._arguments import Array, as_array, check_choice, value_dtype
+from mcsparse._backends import CPU, Backend, backend_of, is_on_device
+from mcsparse._banded import driver, shapes
+from mcsparse._banded.band import Band, Factorization
+
+_PICKLE_FORMAT = 1
+
+
+class BandedFactor:
+    """The factors of one banded matrix or a batch of them.
+
+    Made by `factor_tridiagonal` and `factor_pentadiagonal`. It owns its data, pickles, and can be
+    used from many threads at once. The factor of one matrix works as ``M=`` in SciPy's solvers.
+
+    Attributes
+    ----------
+    shape : tuple of int
+        The batch axes, then ``(m, m)``.
+    dtype : numpy.dtype
+        The type of the factors.
+    failed : ndarray of bool
+        Over the batch axes: which matrices met a zero or non-finite pivot.
+    nbytes : int
+        The memory held. The first solve with another `trans` or a wider dtype adds to it.
+
+    Examples
+    --------
+    >>> import mcsparse
+    >>> factor = mcsparse.factor_tridiagonal([3, 5], [2, 4, 6], [1, 1])
+    >>> factor.solve([4, 14, 28]).round(12)
+    array([1., 2., 3.])
+    >>> factor.solve([8, 24, 20], trans="T").round(12)
+    array([1., 2., 3.])
+    """
+
+    def __init__(
+        self,
+        diagonals: Sequence[Any],
+        axis: int | None,
+        method: str,
+        periodic: bool,
+        errors: str,
+        workers: int | None,
+    ) -> None:
+        axis, periodic, workers = driver.check_options(axis, method, periodic, errors, workers)
+        backend, arrays = driver.as_arrays(shapes.NAMES[len(diagonals)], diagonals)
+        along, m, batch = shapes.check_factor([array.shape for array in arrays], axis, periodic)
+        views = [shapes.axis_last(driver.copy(backend, a, a.dtype), along) for a in arrays]
+        band = Band(tuple(views), m, periodic, method)
+        if 0 not in batch:
+            driver.check_alignment(backend, band, errors)
+        self._set_up(backend, band, axis, errors, workers)
+        if errors == "raise" and self.failed.any():
+            raise driver.failure(np.argwhere(driver.to_host(self.failed)))
+
+    def _set_up(
+        self, backend: Backend, band: Band, axis: int | None, errors: str, workers: int | None
+    ) -> None:
+        self._backend, self._band, self._axis = backend, band, axis
+        self._errors, self._workers = errors, workers
+        self._factorizations: dict[tuple[np.dtype, str], Factorization] = {}
+        batch = np.broadcast_shapes(*(diagonal.shape[:-1] for diagonal in band.diagonals))
+        self.shape = (*batch, band.m, band.m)
+        self.dtype = band.diagonals[0].dtype
+        if 0 in self.shape:
+            self.failed = backend.xp.zeros(batch, bool)
+        else:
+            self.failed = self._factorization(self.dtype, "N").failed.copy()
+
+    @property
+    def nbytes(self) -> int:
+        stored = sum(_stored_bytes(diagonal) for diagonal in self._band.diagonals)
+        return stored + sum(each.nbytes for each in list(self._factorizations.values()))
+
+    def solve(self, B: Any, *, axis: int | None = None, trans: str = "N", out: Any = None) -> Array:
+        """Solve ``A @ X = B`` for each matrix `A` of the factor.
+
+        Parameters
+        ----------
+        B : array_like
+            The right-hand sides. The factor's batch axes broadcast to those of `B`.
+        axis : int, optional
+            The axis of `B` along which the systems run; by default the factor's.
+        trans : {"N", "T", "H"}, optional
+            Solve with `A`, its transpose or its conjugate transpose.
+        out : ndarray, optional
+            Receives the result; it may be `B`.
+
+        Returns
+        -------
+        ndarray
+            The solutions, in the shape of `B`.
+
+        Raises
+        ------
+        SingularMatrixError
+            If a result is not finite, unless the factor was made with ``errors="nan"``.
+        """
+        check_choice(trans, "trans", ("N", "T", "H"))
+        backend = self._backend
+        if type(B) is not backend.xp.ndarray or out is not None:
+            backend_of(factor=self.failed, B=B, out=out)
+        B = as_array(B, "B", backend)
+        axis = self._system_axis(B.shape, self._axis if axis is None else shapes.check_axis(axis))
+        dtype = self.dtype if B.dtype == self.dtype else value_dtype(self.dtype, B.dtype)
+        result, _, B = driver.prepare_out(backend, out, [], driver.convert(backend, B, dtype))
+        if B.size:
+            kernel = self._factorization(dtype, trans).solve
+            driver.run(kernel, (), B, result, axis, self._errors, self._workers)
+        return result if out is None else out
+
+    def matvec(self, x: Array) -> Array:
+        """The inverse of one matrix times `x`, as SciPy's iterative solvers call it."""
+        return self.solve(x, axis=0 if np.shape(x) == (self._band.m, 1) else -1)
+
+    def rmatvec(self, x: Array) -> Array:
+        """The adjoint of `matvec`."""
+        return self.solve(x, axis=0 if np.shape(x) == (self._band.m, 1) else -1, trans="H")
+
+    def _system_axis(self, shape: shapes.Shape, axis: int | None) -> int:
+        batch, m = self.shape[:-2], self._band.m
+        axis = shapes.system_axis(axis, shape, "B", plain=len(shape) <= 2)
+        if shape[axis] == m and not batch:
+            return axis
+        # Extra axes must come first, so that the system axes line up as the batch axes do.
+        extra = len(shape) - len(batch) - 1
+        lined_up = extra <= 0 or axis - extra == (self._axis or 0) % (len(batch) + 1)
+        if (
+            shape[axis] == m
+            and lined_up
+            and shapes.broadcasts(batch, shapes.batch_shape(shape, axis))
+        ):
+            return axis
+        raise ValueError(
+            f"B has shape {shape} with systems along axis {axis}, but the factor has order {m} and "
+            f"batch shape {batch}; pass the axis of length {m} as axis=, and give B one more axis "
+            "for each batch axis, of the same length (or any length, where the factor has 1)"
+        )
+
+    def _factorization(self, dtype: np.dtype, trans: str) -> Factorization:
+        """The factors that solve with `trans` in `dtype`, made when they are first needed."""
+        if trans == "H" and self.dtype.kind == "f":
+            trans = "T"
+        if (dtype, trans) not in self._factorizations:
+            band = self._band if trans == "N" else _transpose(self._backend, self._band, trans)
+            diagonals = [driver.convert(self._backend, each, dtype) for each in band.diagonals]
+            if self._factorizations:
+                self._spread_failures(diagonals)
+            kernels = self._backend.kernels("banded")
+            band = band._replace(diagonals=tuple(diagonals))
+            self._factorizations[dtype, trans] = kernels.factor(band, self._workers)
+        return self._factorizations[dtype, trans]
+
+    def _spread_failures(self, diagonals: list[Array]) -> None:
+        """Keep failed matrices failed: other rounding could hide an exactly zero pivot."""
+        failed, xp = self._factorizations[self.dtype, "N"].failed, self._backend.xp
+        if self._errors == "nan" and (self._backend is not CPU or failed.any()):
+            main = len(diagonals) // 2
+            shape = (*failed.shape, self._band.m)
+            diagonals[main] = xp.where(
+                failed[..., None], np.nan, xp.broadcast_to(diagonals[main], shape)
+            )
+
+    def __getstate__(self) -> dict[str, Any]:
+        band = self._band
+        return {
+            "format": _PICKLE_FORMAT,
+            "diagonals": band.diagonals,
+            "m": band.m,
+            "periodic": band.periodic,
+            "method": band.method,
+            "axis": self._axis,
+            "errors": self._errors,
+            "workers": self._workers,
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["format"] > _PICKLE_FORMAT:
+            raise ValueError(
+                f"this BandedFactor was pickled in format {state['format']}; upgrade mcsparse"
+            )
+        backend, arrays = driver.as_arrays(
+            shapes.NAMES[len(state["diagonals"])], state["diagonals"]
+        )
+        band = Band(tuple(arrays), state["m"], state["periodic"], state["method"])
+        self._set_up(backend, band, state["axis"], state["errors"], state["workers"])
+
+    def __repr__(self) -> str:
+        band = self._band
+        kind = "periodic " * band.periodic + {3: "tri", 5: "penta"}[len(band.diagonals)]
+        return (
+            f"<BandedFactor of {kind}diagonal {self.dtype} matrices of order {band.m}, batch shape "
+            f"{self.shape[:-2]}, method {band.method!r}{', on the GPU' * is_on_device(self.failed)}>"
+        )
+
+
+def _transpose(backend: Backend, band: Band, trans: str) -> Band:
+    """The transposed or adjoint band: each diagonal moves to the other side."""
+    diagonals = []
+    for offset, diagonal in zip(band.offsets, band.diagonals, strict=True):
+        if offset and diagonal.shape[-1:] == (band.m,):
+            if band.periodic:
+                diagonal = backend.xp.roll(diagonal, offset, axis=-1)
+            else:
+                diagonal = diagonal[..., -offset:] if offset < 0 else diagonal[..., :-offset]
+        diagonals.append(backend.xp.asarray(diagonal.conj()) if trans == "H" else diagonal)
+    return band._replace(diagonals=tuple(diagonals[::-1]))
+
+
+def _stored_bytes(array: Array) -> int:
+    stored = [size for size, step in zip(array.shape, array.strides, strict=True) if step]
+    return array.itemsize * int(np.prod(stored)) if array.size else 0

@@ -1,0 +1,9 @@
+py.install_sources(
+  '__init__.py',
+  'band.py',
+  'driver.py',
+  'factor.py',
+  'public.py',
+  'shapes.py',
+  subdir: 'mcsparse/_banded',
+)
