@@ -10,3 +10,4 @@ py.install_sources(
 subdir('_banded')
 subdir('_cpu')
 subdir('_sparse')
+subdir('_cuda')

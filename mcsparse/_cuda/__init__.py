@@ -1,0 +1,1 @@
+"""GPU kernels: Triton compiles them, CuPy holds their arrays and launches them."""

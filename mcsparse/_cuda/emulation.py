@@ -1,0 +1,90 @@
+"""The GPU back end on a machine without a GPU, for tests. NumPy arrays stand in for CuPy's.
+
+This leans on the internals of Triton 3.6. Nothing in the package imports it.
+"""
+
+import contextlib
+import functools
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any
+from unittest import mock
+
+import numpy as np
+import scipy.sparse
+import triton.language as tl
+from triton.runtime import interpreter
+from triton.runtime.jit import JITFunction
+
+from mcsparse import _backends
+from mcsparse._cuda import launch, scalars
+
+
+@contextlib.contextmanager
+def interpreted() -> Iterator[None]:
+    """Run kernels in Triton's interpreter, one program after the other."""
+    with _host_as_device(_interpret):
+        yield
+
+
+@contextlib.contextmanager
+def compiled_only(capability: int = 90) -> Iterator[list]:
+    """Compile kernels instead of running them. Yields the growing list of compiled kernels."""
+    compiled = []
+
+    def record(kernel: Any, grid: tuple, arguments: tuple, constants: dict) -> None:
+        types = launch.describe(arguments, [])
+        compiled.append(launch.compile_kernel(kernel, types, constants, capability))
+
+    with _host_as_device(record):
+        yield compiled
+
+
+@contextlib.contextmanager
+def _host_as_device(run: Callable) -> Iterator[None]:
+    with (
+        mock.patch.dict(vars(_backends.CUDA), xp=np, sparse=scipy.sparse),
+        mock.patch.object(_backends, "is_on_device", _is_array),
+        mock.patch.object(launch, "_bind", lambda *call: functools.partial(run, *call)),
+        mock.patch.object(launch, "_multiprocessors", lambda: 2),
+    ):
+        yield
+
+
+def _is_array(value: Any) -> bool:
+    return isinstance(value, np.ndarray) or scipy.sparse.issparse(value)
+
+
+def _interpret(kernel: Any, grid: tuple, arguments: tuple, constants: dict) -> None:
+    values: list = []
+    tensors = _as_tensors(launch.describe(arguments, values), iter(values))
+    constants = {name: value for name, value in constants.items() if name in kernel.arg_names}
+    grid = (*grid, 1, 1)[:3]
+    builder = interpreter.interpreter_builder
+    builder.set_grid_dim(*grid)
+    # Triton would patch its language again at each nested call, which takes most of its time.
+    language = interpreter._patch_lang(scalars.load.fn)
+    language.set_attr(JITFunction, "__call__", lambda self, *a, **k: _rewritten(self.fn)(*a, **k))
+    language.set_attr(tl.tensor, "__index__", lambda self: int(self.handle.data.item()))
+    try:
+        with np.errstate(all="ignore"):
+            for program in itertools.product(*map(range, grid)):
+                builder.set_grid_idx(*program)
+                kernel(*tensors, **constants)
+    finally:
+        language.restore()
+
+
+@functools.cache
+def _rewritten(function: Callable) -> Callable:
+    return interpreter.FunctionRewriter(function).rewrite_ast()
+
+
+def _as_tensors(types: Any, values: Iterator) -> Any:
+    if isinstance(types, tuple):
+        return tuple(_as_tensors(item, values) for item in types)
+    if isinstance(types, frozenset):
+        return next(iter(types))
+    kind, value = tl.str_to_ty(types.partition(":")[0], None), next(values)
+    data = np.uint64(launch.address(value)) if kind.is_ptr() else value
+    return tl.tensor(interpreter.TensorHandle(np.array([data]), kind), kind)

@@ -1,0 +1,147 @@
+"""Run Triton kernels on CuPy's current device and stream.
+
+Triton serves as a compiler only. Its own launcher needs torch and a C compiler, and compiles
+anew whenever a size becomes 1 or a multiple of 16.
+"""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import triton
+import triton.language as tl
+from triton.backends.compiler import GPUTarget
+from triton.compiler import ASTSource
+
+from mcsparse._backends import CUDA
+
+Grid = int | tuple[int, ...]
+
+_TYPES: dict[Any, str] = {
+    np.dtype(name): code
+    for code, names in {
+        "fp32": ("float32", "complex64"),
+        "fp64": ("float64", "complex128"),
+        "i8": ("int8", "bool"),
+        "u8": ("uint8",),
+        "i16": ("int16",),
+        "u16": ("uint16",),
+        "i32": ("int32",),
+        "u32": ("uint32",),
+        "i64": ("int64",),
+        "u64": ("uint64",),
+    }.items()
+    for name in names
+}
+_VECTOR_BYTES = 16
+_UNUSED_SCRATCH = (0, 0)  # Triton appends two pointers to every kernel's parameters
+
+
+def launch(kernel: Any, grid: Grid, *arguments: Any, **constants: Any) -> None:
+    """Queue `kernel` on the current stream.
+
+    Positional arguments may be arrays (seen as a pointer to the first element; to its real part
+    if complex), ints (int64), floats (float64), NumPy scalars, None, `tl.constexpr` values and
+    tuples of these. Keywords are the kernel's remaining, constexpr parameters, and compiler
+    options such as `num_warps`. Only types and constants cause a compilation, never values.
+    """
+    bind(kernel, grid, *arguments, **constants)()
+
+
+def bind(kernel: Any, grid: Grid, *arguments: Any, **constants: Any) -> Callable[[], None]:
+    """`launch` with the argument handling done once, for a call that repeats on one device."""
+    grid = grid if isinstance(grid, tuple) else (grid,)
+    if 0 in grid:
+        return lambda: None
+    return _bind(kernel, grid, arguments, constants)
+
+
+def _bind(kernel: Any, grid: tuple, arguments: tuple, constants: dict) -> Callable[[], None]:
+    values: list = []
+    types = describe(arguments, values)
+    device = CUDA.xp.cuda.runtime.getDevice()
+    function, block, shared = _load(kernel, types, tuple(constants.items()), device)
+    return functools.partial(function, grid, block, (*values, *_UNUSED_SCRATCH), shared_mem=shared)
+
+
+def describe(arguments: tuple, values: list) -> tuple:
+    """The types of `arguments`, nested alike. What the kernel gets at run time goes to `values`."""
+    types: list = []
+    for argument in arguments:
+        if type(argument) is int:
+            types.append("i64")
+        elif isinstance(argument, tuple):
+            types.append(describe(argument, values))
+            continue
+        elif argument is None or isinstance(argument, tl.constexpr):
+            types.append(frozenset([getattr(argument, "value", None)]))
+            continue
+        elif isinstance(argument, float | np.generic):
+            types.append(_TYPES[np.dtype(type(argument))])
+        else:
+            dtype = argument.dtype
+            alignment = dtype.itemsize if address(argument) % _VECTOR_BYTES else _VECTOR_BYTES
+            types.append(f"*{_TYPES[dtype]}:{alignment}")
+        values.append(argument)
+    return tuple(types)
+
+
+def address(array: Any) -> int:
+    """Where the array's first element lies."""
+    return array.ctypes.data if isinstance(array, np.ndarray) else array.data.ptr
+
+
+@functools.cache
+def _load(kernel: Any, types: tuple, constants: tuple, device: int) -> tuple[Any, tuple, int]:
+    properties = CUDA.xp.cuda.runtime.getDeviceProperties(device)
+    capability = 10 * properties["major"] + properties["minor"]
+    compiled = compile_kernel(kernel, types, dict(constants), capability)
+    path = next(path for name, path in compiled.metadata_group.items() if name.endswith(".cubin"))
+    function = CUDA.xp.RawModule(path=path).get_function(compiled.name)
+    function.max_dynamic_shared_size_bytes = compiled.metadata.shared
+    return function, (32 * compiled.metadata.num_warps,), compiled.metadata.shared
+
+
+def compile_kernel(kernel: Any, types: tuple, constants: dict, capability: int) -> Any:
+    """Triton's compiled kernel, through its cache on disk. No GPU is needed."""
+    named = kernel.arg_names[len(types) :]
+    defaults = {p.name: p.default for p in kernel.params if p.has_default}
+    types += tuple(frozenset([(defaults | constants)[name]]) for name in named)
+    constexprs, attributes = {}, {}
+    for path, leaf in _leaves(types):
+        if isinstance(leaf, frozenset):
+            (constexprs[path],) = leaf
+        elif ":" in leaf:
+            attributes[path] = [["tt.divisibility", int(leaf.partition(":")[2])]]
+    signature = dict(zip(kernel.arg_names, _signature(types), strict=True))
+    options = {name: value for name, value in constants.items() if name not in named}
+    return triton.compile(
+        ASTSource(kernel, signature, constexprs, attributes),
+        target=GPUTarget("cuda", capability, 32),
+        options={"enable_fp_fusion": True, **options},
+    )
+
+
+def _leaves(types: Any, path: tuple[int, ...] = ()) -> Iterator[tuple[tuple[int, ...], Any]]:
+    if isinstance(types, tuple):
+        for index, item in enumerate(types):
+            yield from _leaves(item, (*path, index))
+    else:
+        yield path, types
+
+
+def _signature(types: Any) -> Any:
+    if isinstance(types, tuple):
+        return tuple(map(_signature, types))
+    return "constexpr" if isinstance(types, frozenset) else types.partition(":")[0]
+
+
+def multiprocessors() -> int:
+    """How many multiprocessors the current device has."""
+    return _multiprocessors()
+
+
+def _multiprocessors() -> int:
+    runtime = CUDA.xp.cuda.runtime
+    return runtime.deviceGetAttribute(runtime.cudaDevAttrMultiProcessorCount, runtime.getDevice())

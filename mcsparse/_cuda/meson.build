@@ -1,0 +1,7 @@
+py.install_sources(
+  '__init__.py',
+  'emulation.py',
+  'launch.py',
+  'scalars.py',
+  subdir: 'mcsparse/_cuda',
+)
