@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mcsparse._arguments import Array, as_array, check_choice, value_dtype
-from mcsparse._backends import CPU, Backend, backend_of, is_on_device
+from mcsparse._backends import CPU, Backend, backend_of
 from mcsparse._banded import driver, shapes
 from mcsparse._banded.band import Band, Factorization
 
@@ -197,7 +197,7 @@ class BandedFactor:
         kind = "periodic " * band.periodic + {3: "tri", 5: "penta"}[len(band.diagonals)]
         return (
             f"<BandedFactor of {kind}diagonal {self.dtype} matrices of order {band.m}, batch shape "
-            f"{self.shape[:-2]}, method {band.method!r}{', on the GPU' * is_on_device(self.failed)}>"
+            f"{self.shape[:-2]}, method {band.method!r}>"
         )
 
 
