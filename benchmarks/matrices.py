@@ -7,10 +7,9 @@ from pathlib import Path
 import numpy as np
 import scipy.io
 import scipy.sparse as sp
+from harness import optional
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 from scipy.spatial import Delaunay
-
-from harness import optional
 
 
 def _line(m, below=-1.0, centre=2.0, above=-1.0):

@@ -10,7 +10,6 @@ from pathlib import Path
 
 import numpy as np
 import scipy.sparse as sp
-
 from harness import optional
 
 

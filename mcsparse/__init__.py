@@ -8,14 +8,29 @@ from mcsparse._banded.public import (
     solve_tridiagonal,
 )
 from mcsparse._errors import ConvergenceError, SingularMatrixError, ZeroPivotError
+from mcsparse._sparse.analysis import Analysis, analyze
+from mcsparse._sparse.factorizations import ichol, ichol0, ilu, ilu0
+from mcsparse._sparse.incomplete import IncompleteCholesky, IncompleteLU
+from mcsparse._sparse.triangular import TriangularSolver, solve_triangular, triangular_solver
 
 __all__ = [
+    "Analysis",
     "BandedFactor",
     "ConvergenceError",
+    "IncompleteCholesky",
+    "IncompleteLU",
     "SingularMatrixError",
+    "TriangularSolver",
     "ZeroPivotError",
+    "analyze",
     "factor_pentadiagonal",
     "factor_tridiagonal",
+    "ichol",
+    "ichol0",
+    "ilu",
+    "ilu0",
     "solve_pentadiagonal",
+    "solve_triangular",
     "solve_tridiagonal",
+    "triangular_solver",
 ]

@@ -34,6 +34,10 @@ class Backend:
         """The "sparse", "banded" or "krylov" kernels, whose names are the same on each back end."""
         return self._import(f"{self._kernel_package}.{area}")
 
+    def to_host(self, array: Any) -> np.ndarray:
+        """A NumPy array with the contents of one of this back end's arrays."""
+        return array if isinstance(array, np.ndarray) else array.get()
+
     def _import(self, name: str) -> ModuleType:
         try:
             return importlib.import_module(name)

@@ -3,3 +3,4 @@ py.install_sources('__init__.py', 'cpuid.pyi', 'isa.py', 'threads.py', subdir: '
 py.extension_module('cpuid', 'cpuid.pyx', install: true, subdir: 'mcsparse/_cpu')
 
 subdir('graph')
+subdir('sparse')

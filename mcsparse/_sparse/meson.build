@@ -1,7 +1,18 @@
 py.install_sources(
   '__init__.py',
+  'analysis.py',
+  'breakdown.py',
+  'csr.py',
+  'factorizations.py',
   'fill.py',
+  'incomplete.py',
+  'interface.py',
   'matching.py',
+  'numeric.py',
+  'operator.py',
+  'options.py',
   'ordering.py',
+  'stored.py',
+  'triangular.py',
   subdir: 'mcsparse/_sparse',
 )

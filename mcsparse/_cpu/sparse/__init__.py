@@ -1,0 +1,19 @@
+"""The CPU's sparse kernels. `mcsparse._sparse.interface` says what each name must do."""
+
+from mcsparse._cpu.sparse.pattern import are_equal, has_nonzero, is_canonical
+from mcsparse._cpu.sparse.plan import Plan
+from mcsparse._cpu.sparse.rearrange import gather, locate, lower_triangle, mirror, permute
+from mcsparse._sparse.ordering import multicolor
+
+__all__ = [
+    "Plan",
+    "are_equal",
+    "gather",
+    "has_nonzero",
+    "is_canonical",
+    "locate",
+    "lower_triangle",
+    "mirror",
+    "multicolor",
+    "permute",
+]

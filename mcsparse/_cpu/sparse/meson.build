@@ -1,0 +1,39 @@
+folder = 'mcsparse/_cpu/sparse'
+
+py.install_sources(
+  '__init__.py',
+  'factors.py',
+  'layout.pyi',
+  'pattern.pyi',
+  'plan.py',
+  'rearrange.pyi',
+  'tasks.pyi',
+  'triangle.py',
+  'tuner.py',
+  subdir: folder,
+)
+
+foreach name : ['layout', 'pattern', 'rearrange', 'tasks']
+  py.extension_module(name, name + '.pyx', install: true, subdir: folder)
+endforeach
+
+# Rows are short and indirect: vectorising or cloning their loops only adds start-up cost.
+row_loops = cc.get_supported_arguments(
+  '-fno-tree-loop-vectorize', '-fno-unswitch-loops', '-fno-split-loops',
+  '-fno-version-loops-for-strides', '-fno-tree-loop-distribute-patterns',
+  '-Wno-unused-function',
+)
+foreach isa, flags : isa_args
+  if isa != 'avx512'
+    foreach name : ['factor', 'sweep']
+      py.extension_module(
+        name + '_' + isa,
+        name + '.pyx',
+        cython_args: ['--module-name', 'mcsparse._cpu.sparse.' + name + '_' + isa],
+        c_args: flags + row_loops,
+        install: true,
+        subdir: folder,
+      )
+    endforeach
+  endif
+endforeach

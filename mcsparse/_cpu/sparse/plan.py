@@ -1,0 +1,129 @@
+"""What the CPU derives from a pattern, and the numeric factorizations on it."""
+
+import functools
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from mcsparse._cpu import isa, threads
+from mcsparse._cpu.sparse.factors import Factor, Sweep
+from mcsparse._cpu.sparse.layout import Layout
+from mcsparse._cpu.sparse.pattern import count_levels, find_diagonal
+from mcsparse._cpu.sparse.tasks import Queue
+from mcsparse._cpu.sparse.triangle import Triangle
+from mcsparse._cpu.sparse.tuner import Tuner
+from mcsparse._sparse.interface import Breakdown, Factored, Recipe
+
+_UPDATES_PER_THREAD = 1_000_000
+
+
+class Plan:
+    def __init__(self, indptr: np.ndarray, indices: np.ndarray, schedule: str) -> None:
+        self.indptr, self.indices, self.schedule = indptr, indices, schedule
+        self.n = len(indptr) - 1
+        self.diagonal, self.structural_zero = find_diagonal(indptr, indices)
+        self.tuners: defaultdict[Any, Tuner] = defaultdict(Tuner)
+        self._triangles: dict[bool, Triangle] = {}
+
+    @functools.cached_property
+    def n_levels(self) -> int:
+        return count_levels(self.indptr, self.indices)
+
+    @property
+    def nbytes(self) -> int:
+        return self.diagonal.nbytes + sum(part.nbytes for part in list(self._triangles.values()))
+
+    def prepare(self) -> None:
+        self._triangle(lower=True)
+        self._triangle(lower=False)
+
+    def factor(self, data: np.ndarray, recipe: Recipe, workers: int | None) -> Factored | Breakdown:
+        sweeps = [
+            Sweep(triangle, np.empty(triangle.layout.n_entries + 1, data.dtype), scale)
+            for triangle, scale in self._parts(recipe, np.empty(self.n, data.dtype))
+        ]
+        for sweep in sweeps:
+            sweep.values[-1] = 0  # this spare slot gives an empty triangle an address
+        boosted = None if recipe.boost is None else np.zeros(self.n, np.uint8)
+        needs_diagonal = self.structural_zero is not None and not recipe.unit_diagonal
+        limit = self.structural_zero if needs_diagonal else self.n
+        if not limit:
+            failure = None
+        elif recipe.kind in ("ic", "ilu"):
+            failure = self._eliminate(data, recipe, sweeps, boosted, limit, workers)
+        else:
+            triangle, values, scale, _ = sweeps[0]
+            failure = isa.load("mcsparse._cpu.sparse.factor").scale_triangle(
+                self.indptr, self.diagonal, data, triangle.layout, values, scale, limit
+            )
+        if failure is not None:
+            return Breakdown(*failure)
+        if limit is not None and limit < self.n:
+            return Breakdown(limit, None)
+        factor = Factor(self, sweeps, recipe.kind == "ic")
+        return Factored(factor, None if boosted is None else np.flatnonzero(boosted))
+
+    def load(self, data: np.ndarray, recipe: Recipe) -> Factor:
+        scale = None if recipe.unit_diagonal else data[self.diagonal]
+        spare = np.zeros(1, data.dtype)
+        sweeps = [
+            Sweep(part, np.append(data[part.layout.sources(self.indptr)], spare), part_scale)
+            for part, part_scale in self._parts(recipe, scale)
+        ]
+        return Factor(self, sweeps, recipe.kind == "ic")
+
+    def _parts(
+        self, recipe: Recipe, scale: np.ndarray | None
+    ) -> list[tuple[Triangle, np.ndarray | None]]:
+        """The triangles that a factor stores. The first carries the row scale."""
+        first = self._triangle(recipe.kind != "upper"), None if recipe.unit_diagonal else scale
+        return [first, (self._triangle(False), None)] if recipe.kind == "ilu" else [first]
+
+    def _triangle(self, lower: bool) -> Triangle:
+        if lower not in self._triangles:
+            layout = Layout(self.indptr, self.diagonal, self.indices, lower)
+            self._triangles[lower] = Triangle(layout, self.schedule)
+        return self._triangles[lower]
+
+    def _eliminate(
+        self,
+        data: np.ndarray,
+        recipe: Recipe,
+        sweeps: list[Sweep],
+        boosted: np.ndarray | None,
+        limit: int,
+        workers: int | None,
+    ) -> tuple[int, complex] | None:
+        triangle, lower_values, scale, _ = sweeps[0]
+        lower = triangle.layout
+        upper = upper_values = None
+        reach = window = 2 * lower.reach  # IC reads the rows that this row's columns name
+        if recipe.kind == "ilu" or recipe.modified:
+            upper = self._triangle(False).layout
+            is_stored = recipe.kind == "ilu"
+            upper_values = sweeps[1].values if is_stored else np.empty_like(lower_values)
+            reach, window = lower.reach, lower.reach + upper.reach
+        window = min(window + 1, self.n)
+        row_sums = np.empty(self.n, data.dtype) if recipe.modified else None
+        kernel = isa.load("mcsparse._cpu.sparse.factor").factor
+
+        def eliminate(queue: Queue | None) -> tuple[int, complex] | None:
+            return kernel(
+                *(self.indptr, self.diagonal, self.indices, data, lower, upper),
+                *(lower_values, upper_values, scale, row_sums, np.zeros(window, data.dtype)),
+                *(reach, recipe, boosted, limit, queue),
+            )
+
+        failures = triangle.share(eliminate, self._thread_count(lower, window, workers))
+        return min(filter(None, failures), key=lambda failure: failure[0], default=None)
+
+    def _thread_count(self, lower: Layout, window: int, workers: int | None) -> int:
+        if self.schedule == "serial":
+            return 1
+        updates = (lower.n_entries + 2 * self.n) ** 2 // self.n
+        shares = updates // _UPDATES_PER_THREAD
+        if self.schedule == "levels":
+            shares = max(shares, 2)
+        # Each thread has a window, and together they must stay small beside the matrix.
+        return threads.count(workers, min(shares, max(len(self.indices) // (2 * window), 2)))

@@ -1,0 +1,72 @@
+"""Hand out a layout's runs, a few at a time, to one thread or to many."""
+
+from libc.stdint cimport int32_t, int64_t
+
+from mcsparse._cpu.atomics cimport load_acquire, store_release, take_ticket
+
+cdef extern from "<sched.h>" nogil:
+    int sched_yield()
+
+cdef enum:
+    SERIAL_TASK_RUNS = 32
+    SPINS_BEFORE_YIELD = 4096
+    FIRST_FLAG = 16  # the ticket counter has cache lines to itself
+
+
+cdef struct Task:
+    int32_t first, stop  # its runs
+    int32_t waits_for  # how many of the first tasks must be done before it starts
+
+
+cdef class Queue:
+    cdef const int32_t[:, ::1] tasks
+    cdef int64_t[::1] progress  # the ticket counter, then a done flag for each task
+
+
+cdef struct Cursor:
+    Py_ssize_t first, stop  # the runs to work on now
+    Py_ssize_t n_runs, n_tasks, ticket, known_done
+    bint backward
+    const Task* tasks  # NULL for one thread
+    int64_t* progress
+
+
+cdef inline Cursor start_cursor(Queue queue, Py_ssize_t n_runs, bint backward) noexcept:
+    cdef Py_ssize_t edge = n_runs if backward else 0
+    cdef Cursor cursor = Cursor(edge, edge, n_runs, 0, -1, 0, backward, NULL, NULL)
+    if queue is not None and n_runs:
+        cursor.tasks, cursor.n_tasks = <const Task*>&queue.tasks[0, 0], queue.tasks.shape[0]
+        cursor.progress = &queue.progress[0]
+    return cursor
+
+
+cdef inline bint next_task(Cursor* cursor) noexcept nogil:
+    """Report the current task done, and move to one whose inputs are ready; False at the end."""
+    if cursor.tasks != NULL:
+        return next_shared_task(cursor)
+    if cursor.backward:
+        cursor.first, cursor.stop = max(cursor.first - SERIAL_TASK_RUNS, 0), cursor.first
+    else:
+        cursor.first, cursor.stop = cursor.stop, min(cursor.stop + SERIAL_TASK_RUNS, cursor.n_runs)
+    return cursor.first < cursor.stop
+
+
+cdef inline bint next_shared_task(Cursor* cursor) noexcept nogil:
+    # A task waits only for earlier tickets, which running threads hold: no wait is endless.
+    cdef int64_t* done = cursor.progress + <int>FIRST_FLAG
+    cdef int64_t spins = 0
+    if cursor.ticket >= 0:
+        store_release(&done[cursor.ticket], 1)
+    cursor.ticket = take_ticket(cursor.progress)
+    if cursor.ticket >= cursor.n_tasks:
+        return False
+    cdef Task task = cursor.tasks[cursor.ticket]
+    while cursor.known_done < task.waits_for:
+        if load_acquire(&done[cursor.known_done]):
+            cursor.known_done += 1
+        else:
+            spins += 1
+            if spins > SPINS_BEFORE_YIELD:
+                sched_yield()
+    cursor.first, cursor.stop = task.first, task.stop
+    return True

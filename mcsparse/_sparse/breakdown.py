@@ -1,0 +1,94 @@
+"""Say why a factorization stopped, and which keyword would cure it."""
+
+import cmath
+
+import numpy as np
+
+from mcsparse._arguments import Array
+from mcsparse._errors import ZeroPivotError
+from mcsparse._sparse.csr import Csr
+
+# The kernels' limits, in epsilons of the diagonal entry.
+_PIVOT_ROUNDING = 4
+_DIAGONAL_ROUNDING = 1000
+
+_PROBLEMS = {
+    "structural": "row {row} stores no diagonal entry",
+    "zero": "the pivot of row {row} is zero",
+    "negative": "the pivot of row {row} is negative ({value:.6g})",
+    "nonfinite": "row {row} of the factor overflows (its pivot is {value:.6g})",
+}
+_NOT_DEFINITE = "A is not positive definite, so no shift can help; use ilu0 or ilu(matching=True)"
+_CURES = {
+    "ic": 'try shift="auto"',
+    "ilu": 'try boost=(tol, value), shift="auto" or ilu(A, matching=True)',
+    "triangle": "pass unit_diagonal=True if the diagonal is meant to be 1",
+}
+
+
+def diagonal_of(A: Csr) -> Array:
+    xp = A.backend.xp
+    on_diagonal = A.indices == A.pattern.rows(xp)
+    diagonal = xp.zeros(A.n, A.data.dtype)
+    diagonal[A.indices[on_diagonal]] = A.data[on_diagonal]
+    return diagonal
+
+
+def require_real(diagonal: Array, base: int) -> None:
+    """IC takes A as Hermitian; a complex diagonal shows that it is not."""
+    tolerance = _DIAGONAL_ROUNDING * np.finfo(diagonal.dtype).eps
+    is_complex = abs(diagonal.imag) > tolerance * abs(diagonal.real)
+    if is_complex.any():
+        row = int(is_complex.argmax())
+        raise ValueError(
+            f"A has {diagonal[row]} on the diagonal in row {row + base}, so it is not Hermitian; "
+            "incomplete Cholesky needs a real diagonal, and ilu0 does not"
+        )
+
+
+def cholesky_error(
+    row: int, base: int, pivot: complex | None, diagonal: Array, shift: float
+) -> ZeroPivotError:
+    """`row` is 0-based and in A's numbering, as `diagonal` is."""
+    rounding = _PIVOT_ROUNDING * float(np.finfo(diagonal.dtype).eps)
+    kind = _kind(pivot)
+    if pivot is not None and cmath.isfinite(pivot):
+        if abs(pivot) <= rounding * abs(float(diagonal[row].real) * (1 + shift)):
+            kind = "zero"
+        elif pivot.real < 0:
+            kind = "negative"
+    cure = _CURES["ic"] if (diagonal.real > 0).all() else _NOT_DEFINITE
+    return _error("incomplete Cholesky", row + base, (pivot or 0).real, kind, cure)
+
+
+def lu_error(row: int, pivot: complex | None, dtype: np.dtype) -> ZeroPivotError:
+    cure = _CURES["ilu"]
+    if pivot is None:
+        cure = "try ilu(A, matching=True); ilu(A, fill=0) takes a missing diagonal entry as zero"
+    return _error("incomplete LU", row, _as_value(pivot, dtype), _kind(pivot), cure)
+
+
+def triangle_error(row: int, pivot: complex | None, dtype: np.dtype) -> ZeroPivotError:
+    kind = _kind(pivot)
+    cure = "scale A, or use a wider dtype" if kind == "nonfinite" else _CURES["triangle"]
+    return _error("the triangular solve", row, _as_value(pivot, dtype), kind, cure)
+
+
+def narrowing_error(row: int, pivot: complex, dtype: np.dtype) -> ZeroPivotError:
+    cure = "scale A, or leave out dtype="
+    return _error(f"storing the factor as {dtype}", row, _as_value(pivot, dtype), "nonfinite", cure)
+
+
+def _kind(pivot: complex | None) -> str:
+    if pivot is None:
+        return "structural"
+    return "zero" if pivot == 0 else "nonfinite"
+
+
+def _as_value(pivot: complex | None, dtype: np.dtype) -> complex:
+    return complex(pivot or 0) if dtype.kind == "c" else float((pivot or 0).real)
+
+
+def _error(task: str, row: int, value: complex, kind: str, cure: str) -> ZeroPivotError:
+    problem = _PROBLEMS[kind].format(row=row, value=value)
+    return ZeroPivotError(f"{task} failed: {problem}; {cure}", row, value + 0.0, kind)

@@ -1,0 +1,194 @@
+"""Sparse triangular solves."""
+
+from typing import Any
+
+import numpy as np
+
+from mcsparse._arguments import (
+    Array,
+    as_array,
+    check_choice,
+    check_flag,
+    check_workers,
+    value_dtype,
+)
+from mcsparse._backends import backend_of
+from mcsparse._sparse import stored
+from mcsparse._sparse.analysis import SCHEDULES
+from mcsparse._sparse.breakdown import triangle_error
+from mcsparse._sparse.csr import Csr, Pattern, as_csr
+from mcsparse._sparse.interface import Breakdown, Factor, Recipe
+from mcsparse._sparse.operator import FactorOperator
+
+
+class TriangularSolver(FactorOperator):
+    """A linear operator that applies the inverse of a triangle; see `triangular_solver`."""
+
+    def __init__(
+        self,
+        A: Csr,
+        lower: bool,
+        unit_diagonal: bool,
+        schedule: str,
+        workers: int | None,
+        permutations: tuple[Array | None, Array | None] = (None, None),
+    ) -> None:
+        """It keeps `A`'s pattern arrays."""
+        self._recipe = Recipe("lower" if lower else "upper", unit_diagonal=unit_diagonal)
+        self._plan = A.backend.kernels("sparse").Plan(*A.pattern, schedule)
+        self._schedule = schedule
+        self._adopt(self._scaled(A), A.n, A.backend, permutations, workers)
+        self._single_data = A.data.copy() if _is_single(self.dtype) else None
+        self._double_factor: Factor | None = None
+
+    def _scaled(self, A: Csr) -> Factor:
+        result = self._plan.factor(A.data, self._recipe, None)
+        if isinstance(result, Breakdown):
+            A.require_finite(self._recipe.kind, diagonal=not self._recipe.unit_diagonal)
+            raise triangle_error(result.row + A.base, result.pivot, A.data.dtype)
+        return result.factor
+
+    def _factor_for(self, dtype: np.dtype) -> Factor:
+        """Rows that were scaled in single precision would spoil a double-precision result."""
+        if self._single_data is None or _is_single(dtype):
+            return self._factor
+        if self._double_factor is None:
+            data = self._single_data.astype(np.promote_types(self.dtype, np.float64))
+            plan = self._plan
+            self._double_factor = self._scaled(Csr(plan.indptr, plan.indices, data, self._backend))
+        return self._double_factor
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes that this operator holds."""
+        plan = self._plan
+        parts = self._factor, self._double_factor, self._single_data, plan.indptr, plan.indices
+        return plan.nbytes + sum(part.nbytes for part in parts if part is not None)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return stored.save(
+            pattern=(self._plan.indptr, self._plan.indices),
+            scaled_factor=self._factor.export(),
+            single_data=self._single_data,
+            triangle=self._recipe.kind,
+            unit_diagonal=self._recipe.unit_diagonal,
+            permutations=self._permutations,
+            schedule=self._schedule,
+            workers=self._workers,
+        )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        stored.check_format(state)
+        pattern, self._schedule = Pattern(*state["pattern"]), state["schedule"]
+        backend = backend_of(indptr=pattern.indptr)
+        self._recipe = Recipe(state["triangle"], unit_diagonal=state["unit_diagonal"])
+        self._plan = backend.kernels("sparse").Plan(*pattern, self._schedule)
+        factor = self._plan.load(state["scaled_factor"], self._recipe)
+        n = len(pattern.indptr) - 1
+        self._adopt(factor, n, backend, state["permutations"], state["workers"])
+        self._single_data, self._double_factor = state["single_data"], None
+
+
+def _is_single(dtype: np.dtype) -> bool:
+    return dtype.char in "fF"
+
+
+def triangular_solver(
+    A: Any,
+    *,
+    lower: bool | None = None,
+    unit_diagonal: bool = False,
+    schedule: str = "auto",
+    workers: int | None = None,
+) -> TriangularSolver:
+    """Prepare a sparse triangle once, for many solves.
+
+    Parameters
+    ----------
+    A : sparse matrix, 2-D array or (data, indices, indptr)
+        A square matrix, in any form that `ilu0` takes.
+    lower : bool, optional
+        Which triangle to use; the other is ignored. Required where both hold non-zeros.
+    unit_diagonal : bool
+        Take the diagonal as 1, whatever is stored.
+    schedule, workers
+        As for `ilu0`.
+
+    Returns
+    -------
+    TriangularSolver
+        A linear operator for the inverse, with ``.solve``, ``.H`` and ``.T``.
+
+    Raises
+    ------
+    ZeroPivotError
+        At a missing or zero diagonal entry.
+
+    Examples
+    --------
+    >>> import numpy as np, mcsparse
+    >>> T = mcsparse.triangular_solver(np.array([[2.0, 0.0], [1.0, 4.0]]))
+    >>> T @ np.array([2.0, 9.0])
+    array([1., 2.])
+    """
+    check_choice(schedule, "schedule", SCHEDULES)
+    csr = as_csr(A)
+    owned = csr._replace(indptr=csr.indptr.copy(), indices=csr.indices.copy())
+    return _solver(owned, lower, unit_diagonal, schedule, workers)
+
+
+def solve_triangular(
+    A: Any,
+    B: Any,
+    *,
+    lower: bool | None = None,
+    unit_diagonal: bool = False,
+    trans: str = "N",
+    out: Array | None = None,
+    workers: int | None = None,
+) -> Array:
+    """Solve one sparse triangular system. For several, `triangular_solver` is faster.
+
+    Parameters
+    ----------
+    A, lower, unit_diagonal, workers
+        As for `triangular_solver`.
+    B : array_like, shape (n,) or (n, k)
+    trans : {"N", "T", "H"}
+        Solve with the triangle, its transpose or its adjoint.
+    out : ndarray, optional
+        Where to put the result, with exactly its shape and dtype. It may be `B`.
+
+    Returns
+    -------
+    ndarray
+
+    Examples
+    --------
+    >>> import mcsparse
+    >>> mcsparse.solve_triangular([[2, 9], [1, 4]], [2, 9], lower=True)
+    array([1., 2.])
+    """
+    check_choice(trans, "trans", ("N", "T", "H"))
+    csr = as_csr(A)
+    B = as_array(B, "B", backend_of(A=csr.data, B=B, out=out))
+    precision = value_dtype(csr.data.dtype, B.real.dtype)
+    csr = csr._replace(data=csr.data.astype(precision, copy=False))
+    return _solver(csr, lower, unit_diagonal, "auto", workers)._solve(B, out, trans)
+
+
+def _solver(
+    A: Csr, lower: Any, unit_diagonal: Any, schedule: str, workers: Any
+) -> TriangularSolver:
+    lower = _occupied_triangle(A) if lower is None else check_flag(lower, "lower")
+    unit_diagonal = check_flag(unit_diagonal, "unit_diagonal")
+    return TriangularSolver(A, lower, unit_diagonal, schedule, check_workers(workers))
+
+
+def _occupied_triangle(A: Csr) -> bool:
+    has_nonzero = A.backend.kernels("sparse").has_nonzero
+    if not has_nonzero(*A.pattern, A.data, False):
+        return True
+    if has_nonzero(*A.pattern, A.data, True):
+        raise ValueError("both triangles of A hold non-zeros; pass lower=True or lower=False")
+    return False
