@@ -8,6 +8,8 @@ from mcsparse._banded.public import (
     solve_tridiagonal,
 )
 from mcsparse._errors import ConvergenceError, SingularMatrixError, ZeroPivotError
+from mcsparse._krylov.solution import Solution
+from mcsparse._krylov.solve import solve
 from mcsparse._sparse.analysis import Analysis, analyze
 from mcsparse._sparse.factorizations import ichol, ichol0, ilu, ilu0
 from mcsparse._sparse.incomplete import IncompleteCholesky, IncompleteLU
@@ -20,6 +22,7 @@ __all__ = [
     "IncompleteCholesky",
     "IncompleteLU",
     "SingularMatrixError",
+    "Solution",
     "TriangularSolver",
     "ZeroPivotError",
     "analyze",
@@ -29,6 +32,7 @@ __all__ = [
     "ichol0",
     "ilu",
     "ilu0",
+    "solve",
     "solve_pentadiagonal",
     "solve_triangular",
     "solve_tridiagonal",

@@ -5,11 +5,13 @@ from libc.stdint cimport int64_t
 cdef extern from * nogil:
     """
     #define take_ticket(counter) __atomic_fetch_add(counter, 1, __ATOMIC_RELAXED)
+    #define add_fetch(counter, n) __atomic_add_fetch(counter, n, __ATOMIC_ACQ_REL)
     #define load_acquire(flag) __atomic_load_n(flag, __ATOMIC_ACQUIRE)
     #define store_release(flag, value) __atomic_store_n(flag, value, __ATOMIC_RELEASE)
     #define prefetch(address) __builtin_prefetch(address)
     """
     int64_t take_ticket(int64_t* counter)
+    int64_t add_fetch(int64_t* counter, int64_t n)
     int64_t load_acquire(const int64_t* flag)
     void store_release(int64_t* flag, int64_t value)
     void prefetch(const void* address)

@@ -47,6 +47,12 @@ def run(task: Callable[[], Result], n_threads: int) -> list[Result]:
     return [own, *started]
 
 
+def start(task: Callable[[], object]) -> None:
+    """Offer `task` to another thread. Nothing may depend on its ever being run."""
+    with contextlib.suppress(RuntimeError):
+        _pool().submit(task)
+
+
 @functools.cache
 def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(max(os.cpu_count() or 1, 4), thread_name_prefix="mcsparse")

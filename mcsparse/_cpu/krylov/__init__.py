@@ -1,0 +1,6 @@
+"""The primitives that the Krylov methods are written in, for the CPU."""
+
+from mcsparse._cpu.krylov.split import SplitSystem, Splitting, split
+from mcsparse._cpu.krylov.system import System
+
+__all__ = ["SplitSystem", "Splitting", "System", "split"]

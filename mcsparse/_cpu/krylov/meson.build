@@ -1,0 +1,24 @@
+folder = 'mcsparse/_cpu/krylov'
+py.install_sources('__init__.py', 'split.py', 'system.py', subdir: folder)
+
+foreach name : ['packing', 'survey', 'team']
+  py.install_sources(name + '.pyi', subdir: folder)
+  py.extension_module(name, name + '.pyx', install: true, subdir: folder)
+endforeach
+
+# Sparse rows are short and indirect: vectorising their loops only adds start-up cost.
+loop_args = {'products': cc.get_supported_arguments('-fno-tree-vectorize'), 'vectors': []}
+foreach isa, flags : isa_args
+  if isa != 'avx512'  # these kernels wait for memory
+    foreach name, extra : loop_args
+      py.extension_module(
+        name + '_' + isa,
+        name + '.pyx',
+        cython_args: ['--module-name', 'mcsparse._cpu.krylov.' + name + '_' + isa],
+        c_args: flags + extra,
+        install: true,
+        subdir: folder,
+      )
+    endforeach
+  endif
+endforeach

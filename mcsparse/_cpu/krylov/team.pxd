@@ -1,0 +1,74 @@
+from libc.stdint cimport int64_t
+
+from mcsparse._cpu.scalars cimport complex128
+
+ctypedef fused number:
+    double
+    complex128
+
+cdef enum:
+    MAX_BLOCKS = 64
+    N_SUMS = 8
+    LINE = 16  # int64s that keep a counter on cache lines of its own
+
+
+cdef struct Block:
+    Py_ssize_t index, start, stop
+    double sums[N_SUMS]  # zero at first; the team adds them up over the blocks
+
+# `vector` is a kernel's main operand, and picks its specialisation; `job` holds the others.
+ctypedef void (*Kernel)(void* vector, const void* job, Block* block) noexcept nogil
+
+
+cdef class Team:
+    cdef readonly Py_ssize_t n_blocks, n_threads
+    cdef Py_ssize_t bounds[MAX_BLOCKS + 1]
+    cdef double totals[N_SUMS]
+    cdef double sums[MAX_BLOCKS][N_SUMS]
+    cdef int64_t counters[5 * LINE]
+    cdef Kernel kernel
+    cdef void* vector
+    cdef const void* job
+    cdef const Py_ssize_t* job_bounds
+
+    cdef int run(self, Kernel kernel, void* vector, const void* job) except -1
+    cdef int run_parts(self, Kernel kernel, void* vector, const void* job,
+                       const Py_ssize_t* bounds, Py_ssize_t n_parts) except -1
+    cdef bint work(self, int64_t side) noexcept nogil
+
+
+cdef inline void add_sum(Block* block, int slot, number value) noexcept nogil:
+    """Add to the sums `slot` and, for the imaginary part, `slot + 1`."""
+    if number is double:
+        block.sums[slot] += value
+    else:
+        block.sums[slot] += value.real
+        block.sums[slot + 1] += value.imag
+
+
+cdef inline object total(Team team, int slot, const number* _kind):
+    """What `add_sum` collected, as a Python number."""
+    if number is double:
+        return team.totals[slot]
+    else:
+        return complex(team.totals[slot], team.totals[slot + 1])
+
+
+cdef inline double squared(number z) noexcept nogil:
+    if number is double:
+        return z * z
+    else:
+        return z.real * z.real + z.imag * z.imag
+
+
+cdef inline number scaled(double factor, number z) noexcept nogil:
+    if number is double:
+        return factor * z
+    else:
+        z.real *= factor
+        z.imag *= factor
+        return z
+
+
+cdef inline number* address(const number[::1] vector) noexcept:
+    return <number*>&vector[0] if vector.shape[0] else NULL

@@ -1,0 +1,15 @@
+py.install_sources(
+  '__init__.py',
+  'attempt.py',
+  'interface.py',
+  'methods.py',
+  'operators.py',
+  'preconditioners.py',
+  'problem.py',
+  'progress.py',
+  'search.py',
+  'solution.py',
+  'solve.py',
+  'strategy.py',
+  subdir: 'mcsparse/_krylov',
+)

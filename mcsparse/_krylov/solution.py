@@ -1,0 +1,40 @@
+"""The result of `solve`."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from mcsparse._arguments import Array
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Solution:
+    """What `solve` found, and how.
+
+    Attributes
+    ----------
+    x : ndarray
+        The solution, in double precision and with the shape of `b`.
+    iterations : int
+        The total over all attempts; for a block, that of the slowest column.
+    residuals : ndarray, shape (iterations + 1,) or (iterations + 1, k)
+        The norm of ``b - A @ x`` at the start and after each iteration. The first and last are
+        computed from `x`; the others are the method's estimates.
+    method : {"cg", "bicgstab", "gmres"}
+        The method that gave `x`.
+    M : LinearOperator or None
+        The preconditioner that gave `x`. Pass it to `solve` again to skip the search and set-up.
+    """
+
+    x: Array
+    iterations: int
+    residuals: np.ndarray
+    method: str
+    M: Any
+
+    def __repr__(self) -> str:
+        return (
+            f"<Solution of shape {self.x.shape} by {self.method} in {self.iterations} iterations, "
+            f"residual {np.max(self.residuals[-1], initial=0):.2e}>"
+        )

@@ -1,0 +1,46 @@
+"""Every test that takes `backend` runs on each back end that this machine has."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+import mcsparse
+from mcsparse._backends import CPU
+
+
+@pytest.fixture(params=[CPU], ids=["cpu"])
+def backend(request):
+    return request.param
+
+
+@pytest.fixture
+def move(backend):
+    """Puts a host array or sparse matrix on the back end."""
+
+    def move(value):
+        if sp.issparse(value):
+            return backend.sparse.csr_matrix(value.tocsr())
+        return backend.xp.asarray(value) if isinstance(value, np.ndarray) else value
+
+    return move
+
+
+@pytest.fixture
+def solve(backend, move):
+    """`mcsparse.solve` for host operands. It checks the residual with SciPy."""
+
+    def solve(A, b, **options):
+        options = {name: move(value) for name, value in options.items()}
+        solution = mcsparse.solve(move(A), move(b), **options)
+        x = backend.to_host(solution.x)
+        assert x.shape == b.shape
+        bound = np.maximum(options.get("rtol", 1e-8) * norm(b), options.get("atol", 0))
+        assert np.all(norm(b - A @ x) <= 1.01 * bound)
+        return solution
+
+    return solve
+
+
+def norm(block):
+    """Of each column, without overflow."""
+    return np.hypot.reduce(abs(block).astype(float), axis=0, initial=0)

@@ -1,0 +1,105 @@
+"""Each back end's primitives against NumPy."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose, assert_array_equal
+
+from mcsparse._sparse.csr import as_csr
+
+
+class Bench:
+    """A random system, with vectors both on the host and on the back end."""
+
+    def __init__(self, backend, move, n, dtype):
+        self.rng, self.dtype, self.move, self.host = (
+            np.random.default_rng(n),
+            dtype,
+            move,
+            backend.to_host,
+        )
+        self.A = sp.random_array(
+            (n, n), density=min(1, 9 / n), format="csr", rng=self.rng, dtype=dtype
+        )
+        self.system = backend.kernels("krylov").System(as_csr(move(self.A)), None)
+        self.n = n
+
+    def vectors(self, count):
+        values = self.rng.standard_normal((count, 2 * self.n)).view(self.dtype)[:, : self.n].copy()
+        return values, self.move(values.copy())
+
+    def ratio(self):
+        (u, v, w), on_backend = self.vectors(3)
+        dot = self.system.dot
+        return np.vdot(u, v) / np.vdot(u, w), (dot(*on_backend[:2]), dot(*on_backend[::2]))
+
+
+@pytest.fixture(params=[(1, float), (37, complex), (1501, float), (9001, complex), (20_011, float)])
+def bench(request, backend, move, each_isa):
+    return Bench(backend, move, *request.param)
+
+
+def close(found, expected):
+    assert_allclose(found, expected, rtol=1e-9, atol=1e-9)
+
+
+def test_multiply_dot(bench):
+    (x, _, w), operands = bench.vectors(3)
+    y = bench.A @ x
+    close(
+        bench.system.read(list(bench.system.multiply_dot(*operands))),
+        [np.vdot(w, y), np.vdot(y, y)],
+    )
+    close(bench.host(operands[1]), y)
+
+
+@pytest.mark.parametrize("p_is_r", [False, True])
+def test_step(bench, p_is_r):
+    (p, q, x, r), operands = bench.vectors(4)
+    alpha, ratio = bench.ratio()
+    square = bench.system.step(ratio, operands[3 if p_is_r else 0], *operands[1:])
+    close(bench.host(operands[2:]), [x + alpha * (r if p_is_r else p), r - alpha * q])
+    close(bench.system.read([square]), [np.linalg.norm(r - alpha * q) ** 2])
+
+
+def test_turns(bench):
+    (r, v, p), operands = bench.vectors(3)
+    (gamma, first), (delta, second) = bench.ratio(), bench.ratio()
+    bench.system.turn_stabilized(first, second, *operands)
+    bench.system.turn(second, *operands[1:])
+    close(bench.host(operands[2]), v + delta * (r + gamma * (delta * p - v)))
+
+
+def test_a_zero_denominator_changes_nothing(bench):
+    before, operands = bench.vectors(4)
+    dot = bench.system.dot
+    bench.system.step((dot(*operands[:2]), dot(operands[0], 0 * operands[0])), *operands)
+    assert_array_equal(bench.host(operands), before)
+
+
+def test_orthogonalize_and_combine(bench):
+    size = min(bench.n, 6)
+    rows, _ = bench.vectors(size)
+    rows[-1] = 1e-7 * rows[-1] + rows[0]  # one pass of Gram-Schmidt would not do
+    rows[:-1] = np.linalg.qr(rows.T)[0].T[:-1]
+    V, h = bench.move(rows.copy()), bench.move(np.zeros(size, bench.dtype))
+    bench.system.orthogonalize(V, h)
+    assert_allclose(bench.host(V) @ bench.host(V).conj().T, np.eye(size), atol=1e-11)
+    out = V[0].copy()
+    bench.system.combine(h, V, out)
+    close(bench.host(out), rows[-1])
+
+
+def test_survey(bench, backend, move):
+    def survey(A):
+        return backend.kernels("krylov").System(as_csr(move(A)), None).survey(1e-10)
+
+    H = sp.csr_array(bench.A + bench.A.conj().T)
+    assert_array_equal(bench.host(survey(H).diagonal), H.diagonal())
+    H.data *= 1 + 1e-15 * bench.rng.standard_normal(H.nnz)
+    assert survey(H).hermitian
+    if bench.n > 1:
+        assert not survey(H + sp.csr_array(([1e-3], ([0], [bench.n - 1])), H.shape)).hermitian
+    if bench.dtype is complex:
+        assert not survey(bench.A + bench.A.T).hermitian
+        assert not survey(H + 1e-3j * sp.eye_array(bench.n)).hermitian
