@@ -84,6 +84,8 @@ def check_choice(value: Any, name: str, choices: Collection[str]) -> None:
 
 def check_flag(value: Any, name: str) -> bool:
     """Refuse anything but a boolean: the string "False" would be true."""
+    if type(value) is bool:
+        return value
     if not (isinstance(value, int | np.bool_ | np.integer) and value in (0, 1)):
         raise TypeError(f"{name} is {value!r}; it must be True or False")
     return bool(value)

@@ -4,7 +4,9 @@ Every array that reaches a back end has the result's dtype and the system axis l
 of the caller's array, with any strides, negative ones included.
 """
 
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
+
+import numpy as np
 
 from mcsparse._arguments import Array
 
@@ -35,6 +37,11 @@ class Band(NamedTuple):
         reach = len(self.diagonals) // 2
         return range(-reach, reach + 1)
 
+    @property
+    def batch_shape(self) -> tuple[int, ...]:
+        """The batch axes of the diagonals, broadcast together."""
+        return np.broadcast_shapes(*[diagonal.shape[:-1] for diagonal in self.diagonals])
+
 
 class Factorization(Protocol):
     """A back end's factors of a `Band`, in whatever layout suits it. Never pickled."""
@@ -61,5 +68,5 @@ class Kernels(Protocol):
         Without, the return value is unused, so a device need not synchronise.
         """
 
-    def factor(self, band: Band, workers: int | None) -> Any:
-        """A `Factorization`. It may keep `band`, whose arrays never change."""
+    def factor(self, band: Band, workers: int | None) -> Factorization:
+        """The factors. They may keep `band`, whose arrays never change."""

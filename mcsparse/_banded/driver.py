@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from mcsparse._arguments import (
+    VALUE_DTYPES,
     Array,
     as_array,
     check_choice,
@@ -21,6 +22,8 @@ from mcsparse._errors import SingularMatrixError
 
 _WEAK_TYPES = (bool, int, float, complex)
 _SYSTEMS_SHOWN = 5
+_OPERANDS = {len(names) + 1: (*names, "B") for names in shapes.NAMES.values()}
+_BACKEND_OF_CLASS: dict[type, Backend] = {}
 
 
 def solve(
@@ -34,16 +37,14 @@ def solve(
 ) -> Array:
     """Solve for either bandwidth. `operands` holds the diagonals, then the right-hand side."""
     axis, periodic, workers = check_options(axis, method, periodic, errors, workers)
-    names = (*shapes.NAMES[len(operands) - 1], "B")
-    backend, arrays = as_arrays(names, operands, out)
+    backend, arrays = as_arrays(_OPERANDS[len(operands)], operands, out)
     axis = shapes.check_solve(tuple([array.shape for array in arrays]), axis, periodic)
-    *diagonals, B = arrays
-    result, diagonals, B = prepare_out(backend, out, diagonals, B)
-    if B.size:
-        views = tuple([shapes.axis_last(diagonal, axis) for diagonal in diagonals])
-        band = Band(views, B.shape[axis], periodic, method)
+    result, arrays = prepare_out(backend, out, arrays)
+    if result.size:
+        views = shapes.axis_last([*arrays, result], axis, result.ndim)
+        band = Band(tuple(views[:-2]), result.shape[axis], periodic, method)
         check_alignment(backend, band, errors)
-        run(backend.kernels("banded").solve, (band,), B, result, axis, errors, workers)
+        run(backend, backend.kernels("banded").solve, (band, *views[-2:]), errors, workers)
     return result if out is None else out
 
 
@@ -60,7 +61,22 @@ def as_arrays(
     names: Sequence[str], values: Sequence[Any], out: Any = None
 ) -> tuple[Backend, list[Array]]:
     """The back end of `values`, and each of them as its array of the result's dtype."""
+    kind = type(values[-1])
+    backend = _BACKEND_OF_CLASS.get(kind)
+    if backend and (out is None or type(out) is kind) and values[-1].dtype in VALUE_DTYPES:
+        # The usual call needs no promotion, and tiny solves would spend most of their time on it.
+        dtype, arrays = values[-1].dtype, []
+        for value in values:
+            if type(value) is kind and value.dtype is dtype:
+                arrays.append(value)
+            elif type(value) is float or type(value) is int:
+                arrays.append(convert(backend, value, dtype))
+            else:
+                break
+        else:
+            return backend, arrays
     backend = backend_of(**dict(zip(names, values, strict=True)), out=out)
+    _BACKEND_OF_CLASS[backend.xp.ndarray] = backend
     values = [
         value if type(value) in _WEAK_TYPES else _as_array_or_scalar(value, name, backend)
         for name, value in zip(names, values, strict=True)
@@ -75,12 +91,10 @@ def _as_array_or_scalar(value: Any, name: str, backend: Backend) -> Array:
 
 
 def convert(backend: Backend, value: Any, dtype: np.dtype) -> Array:
-    """`value` as an aligned array of `dtype`. What is broadcast stays so."""
+    """`value` as an array of `dtype`. What is broadcast stays so."""
     if not isinstance(value, backend.xp.ndarray):
-        return backend.xp.full((), value, dtype)
-    if value.dtype == dtype and (backend is not CPU or value.flags.aligned):
-        return value
-    return copy(backend, value, dtype)
+        return np.array(value, dtype) if backend is CPU else backend.xp.full((), value, dtype)
+    return value if value.dtype == dtype else copy(backend, value, dtype)
 
 
 def copy(backend: Backend, array: Array, dtype: np.dtype) -> Array:
@@ -91,24 +105,24 @@ def copy(backend: Backend, array: Array, dtype: np.dtype) -> Array:
     return backend.xp.broadcast_to(distinct.astype(dtype), array.shape)
 
 
-def prepare_out(
-    backend: Backend, out: Any, diagonals: list[Array], B: Array
-) -> tuple[Array, list[Array], Array]:
-    """The array for the result, and the inputs, copied where writing it could change them."""
+def prepare_out(backend: Backend, out: Any, inputs: list[Array]) -> tuple[Array, list[Array]]:
+    """The array for the result, and the inputs, `B` last, copied where it could overwrite them."""
+    B = inputs[-1]
     if out is None:
-        return backend.xp.empty_like(B), diagonals, B
+        return backend.xp.empty_like(B), inputs
     out = check_out(out, B.shape, B.dtype, backend)
 
     def separate(array: Array) -> Array:
         overlaps = backend.xp.may_share_memory(array, out)
         return copy(backend, array, array.dtype) if overlaps else array
 
-    in_place = B is out or (B.strides == out.strides and _address(B) == _address(out))
-    return out, [separate(diagonal) for diagonal in diagonals], out if in_place else separate(B)
+    in_place = B is out or (backend.xp.may_share_memory(B, out) and _is_same_view(B, out))
+    return out, [*map(separate, inputs[:-1]), out if in_place else separate(B)]
 
 
-def _address(array: Array) -> int:
-    return array.ctypes.data if isinstance(array, np.ndarray) else array.data.ptr
+def _is_same_view(a: Array, b: Array) -> bool:
+    start, other = (x.ctypes.data if isinstance(x, np.ndarray) else x.data.ptr for x in (a, b))
+    return start == other and a.strides == b.strides
 
 
 def check_alignment(backend: Backend, band: Band, errors: str) -> None:
@@ -118,25 +132,16 @@ def check_alignment(backend: Backend, band: Band, errors: str) -> None:
 
 
 def run(
+    backend: Backend,
     kernel: Callable[..., Array | None],
-    leading: tuple[Any, ...],
-    B: Array,
-    out: Array,
-    axis: int,
+    operands: Sequence[Any],
     errors: str,
     workers: int | None,
 ) -> None:
-    """Call a back end's solve with the system axis last, and raise for the systems that fail."""
-    solution = shapes.axis_last(out, axis)
-    rhs = solution if B is out else shapes.axis_last(B, axis)
-    failed = kernel(*leading, rhs, solution, workers, errors == "raise")
+    """Call a back end's solve, and raise for the systems that fail."""
+    failed = kernel(*operands, workers, errors == "raise")
     if errors == "raise" and failed is not None:
-        raise failure(np.argwhere(to_host(failed)))
-
-
-def to_host(array: Array) -> np.ndarray:
-    """`array` as a NumPy array."""
-    return array.get() if hasattr(array, "get") else array
+        raise failure(np.argwhere(backend.to_host(failed)))
 
 
 def failure(systems: np.ndarray) -> SingularMatrixError:

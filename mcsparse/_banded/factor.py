@@ -52,13 +52,13 @@ class BandedFactor:
         axis, periodic, workers = driver.check_options(axis, method, periodic, errors, workers)
         backend, arrays = driver.as_arrays(shapes.NAMES[len(diagonals)], diagonals)
         along, m, batch = shapes.check_factor([array.shape for array in arrays], axis, periodic)
-        views = [shapes.axis_last(driver.copy(backend, a, a.dtype), along) for a in arrays]
-        band = Band(tuple(views), m, periodic, method)
+        copies = [driver.copy(backend, array, array.dtype) for array in arrays]
+        band = Band(tuple(shapes.axis_last(copies, along, len(batch) + 1)), m, periodic, method)
         if 0 not in batch:
             driver.check_alignment(backend, band, errors)
         self._set_up(backend, band, axis, errors, workers)
         if errors == "raise" and self.failed.any():
-            raise driver.failure(np.argwhere(driver.to_host(self.failed)))
+            raise driver.failure(np.argwhere(backend.to_host(self.failed)))
 
     def _set_up(
         self, backend: Backend, band: Band, axis: int | None, errors: str, workers: int | None
@@ -66,7 +66,7 @@ class BandedFactor:
         self._backend, self._band, self._axis = backend, band, axis
         self._errors, self._workers = errors, workers
         self._factorizations: dict[tuple[np.dtype, str], Factorization] = {}
-        batch = np.broadcast_shapes(*(diagonal.shape[:-1] for diagonal in band.diagonals))
+        batch = band.batch_shape
         self.shape = (*batch, band.m, band.m)
         self.dtype = band.diagonals[0].dtype
         if 0 in self.shape:
@@ -105,15 +105,16 @@ class BandedFactor:
         """
         check_choice(trans, "trans", ("N", "T", "H"))
         backend = self._backend
-        if type(B) is not backend.xp.ndarray or out is not None:
-            backend_of(factor=self.failed, B=B, out=out)
-        B = as_array(B, "B", backend)
+        kind = type(self.failed)
+        if not (type(B) is kind and B.dtype is self.dtype and (out is None or type(out) is kind)):
+            B = as_array(B, "B", backend_of(factor=self.failed, B=B, out=out))
         axis = self._system_axis(B.shape, self._axis if axis is None else shapes.check_axis(axis))
         dtype = self.dtype if B.dtype == self.dtype else value_dtype(self.dtype, B.dtype)
-        result, _, B = driver.prepare_out(backend, out, [], driver.convert(backend, B, dtype))
+        result, (B,) = driver.prepare_out(backend, out, [driver.convert(backend, B, dtype)])
         if B.size:
             kernel = self._factorization(dtype, trans).solve
-            driver.run(kernel, (), B, result, axis, self._errors, self._workers)
+            views = shapes.axis_last([B, result], axis, B.ndim)
+            driver.run(backend, kernel, views, self._errors, self._workers)
         return result if out is None else out
 
     def matvec(self, x: Array) -> Array:

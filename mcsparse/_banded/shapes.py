@@ -135,31 +135,39 @@ def broadcasts(shape: Shape, target: Shape) -> bool:
     )
 
 
-def axis_last(array: Array, axis: int) -> Array:
-    """A view with the system axis last and the batch axes in their order."""
-    ndim = array.ndim
-    if ndim < 2 or axis == ndim - 1:
-        return array
-    return array.transpose(*range(axis), *range(axis + 1, ndim), axis)
+def axis_last(arrays: list[Array], axis: int, ndim: int) -> list[Array]:
+    """Views with the system axis last. If the last two are one object, so are their views."""
+    if axis == ndim - 1:
+        return arrays
+    order = (*range(axis), *range(axis + 1, ndim), axis)
+    views = [array.transpose(order) if array.ndim > 1 else array for array in arrays]
+    if arrays[-1] is arrays[-2]:
+        views[-1] = views[-2]
+    return views
 
 
 def refuse_column_alignment(band: Band) -> None:
     """Refuse padded diagonals that look like rows of the `ab` of `scipy.linalg.solve_banded`."""
-    padded = [
-        (diagonal if offset < 0 else diagonal[..., ::-1], abs(offset))
-        for offset, diagonal in zip(band.offsets, band.diagonals, strict=True)
-        if 0 < abs(offset) < band.m and diagonal.shape[-1:] == (band.m,)
-    ]
-    # One entry clears nearly every call, without a pass over the batch.
-    if not padded or padded[0][0].item(band.m - 1) != 0:
+    m, reach, suspects = band.m, len(band.diagonals) // 2, False
+    for offset, diagonal in enumerate(band.diagonals, -reach):
+        if offset and diagonal.ndim and diagonal.shape[-1] == m > abs(offset):
+            # One entry clears nearly every call, without a pass over the batch.
+            if diagonal.item(m - 1 if offset < 0 else 0) or not _is_column_aligned(
+                diagonal, offset
+            ):
+                return
+            suspects = True
+    if not suspects:
         return
-    for diagonal, distance in padded:
-        outside = abs(diagonal[..., : min(distance, band.m - distance)])
-        if diagonal[..., -distance:].any() or not ((outside > 0) & (outside < math.inf)).all():
-            return
     raise ValueError(
         "the off-diagonals are ambiguous: their ends outside the matrix are non-zero and their "
         "opposite ends are zero, as in rows of solve_banded's ab. Pass them at their true length: "
         "dl[:-1] and du[1:] if they come from ab, or dl[1:] and du[:-1] if entry i lies in row i"
         + (" (for ds and dw, cut two entries)" if len(band.diagonals) == 5 else "")
     )
+
+
+def _is_column_aligned(diagonal: Array, offset: int) -> bool:
+    from_outside, distance = diagonal if offset < 0 else diagonal[..., ::-1], abs(offset)
+    outside = abs(from_outside[..., : min(distance, diagonal.shape[-1] - distance)])
+    return not from_outside[..., -distance:].any() and ((outside > 0) & (outside < math.inf)).all()

@@ -5,3 +5,4 @@ py.extension_module('cpuid', 'cpuid.pyx', install: true, subdir: 'mcsparse/_cpu'
 subdir('graph')
 subdir('sparse')
 subdir('krylov')
+subdir('banded')

@@ -1,0 +1,159 @@
+"""Cut a batch of banded systems into tiles, which threads solve with one system in each lane."""
+
+cimport cython
+from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
+from libc.math cimport NAN
+from libc.stdint cimport int64_t, uintptr_t
+from libc.stdlib cimport llabs
+from libc.string cimport memcpy
+
+from mcsparse._cpu.atomics cimport prefetch, take_ticket
+from mcsparse._cpu.banded.recurrences cimport *
+from mcsparse._cpu.banded.vector cimport *
+
+from numpy import empty
+
+cdef Py_ssize_t TUNE[16]
+TUNE[:14] = [2, 4, 512, 4, 1 << 22, 1 << 17, 0, 0, 1 << 15, 0, 0, 128, 2048, 16]
+def tune(k, v):
+    TUNE[k] = v
+
+include "transfer.pxi"
+include "plan.pxi"
+include "batch.pxi"
+include "folding.pxi"
+include "lookahead.pxi"
+include "rows.pxi"
+include "tile.pxi"
+
+cdef enum:
+    WORK_PER_THREAD = 80_000  # vector updates that pay for waking a thread
+    MAX_WORK_PER_TICKET = 400_000
+
+
+@cython.final
+cdef class Job:
+    """A batch to solve, given as to `Kernels.solve`. Many threads may call `work` at once."""
+
+    cdef Plan plan
+    cdef Batch batch
+    cdef Tile first_tile
+    cdef list arrays
+    cdef Py_ssize_t item
+    cdef int64_t ticket, tiles_per_ticket
+    cdef readonly bint failed
+
+    def __cinit__(self, tuple diagonals, B, out, Py_ssize_t m, bint periodic, int method):
+        cdef int k, reach = len(diagonals) // 2
+        self.plan.form = Form(method, reach * (1 + periodic), 0, 0)
+        self.plan.m, self.plan.steps, self.plan.folded = m, m + self.plan.form.reach, periodic
+        self.plan.n_lines = self.batch.n_lines = DIAGONALS + len(diagonals)
+        self.first_tile.plan = &self.plan
+        self.arrays = []
+        self.attach(OUT, out, 0)
+        self.attach(RHS, B, 0)
+        for k in range(len(diagonals)):
+            self.attach(DIAGONALS + k, diagonals[k], 0 if periodic else k - reach)
+
+    cdef attach(self, int which, array, int offset):
+        """Make `array`, a diagonal at `offset` or any other operand, a line of the tiles."""
+        cdef Py_buffer view
+        cdef Line* line = &self.first_tile.lines[which]
+        cdef int axis
+        self.arrays.append(array)
+        PyObject_GetBuffer(array, &view, PyBUF_STRIDES)
+        line.data, line.stop = <char*>view.buf, self.plan.m
+        if view.ndim:
+            line.row_step, line.stop = view.strides[view.ndim - 1], view.shape[view.ndim - 1]
+        if offset < 0 and line.stop < self.plan.m:
+            line.data += offset * line.row_step
+        if offset:
+            line.first, line.stop = max(-offset, 0), self.plan.m - max(offset, 0)
+        if which == OUT:
+            self.item, self.batch.n_axes = view.itemsize, view.ndim - 1
+        for axis in range(view.ndim - 1):  # from the last, as broadcasting goes
+            if which == OUT:
+                self.batch.axes[axis].length = view.shape[view.ndim - 2 - axis]
+            if view.shape[view.ndim - 2 - axis] > 1:
+                self.batch.axes[axis].steps[which] = view.strides[view.ndim - 2 - axis]
+        PyBuffer_Release(&view)
+
+    def factor_shapes(self):
+        """The shapes of the two arrays of `use_factor`."""
+        cdef Form form = self.plan.form
+        return (self.plan.steps, step_size(form)), (self.plan.steps, upper_width(form))
+
+    def use_factor(self, steps, upper, bint replay):
+        """Record the factor of the one matrix in these arrays, or replay it from them."""
+        self.arrays += steps, upper
+        self.plan.factor = Factor(<real*>address_of(steps), <real*>address_of(upper))
+        self.plan.replay = replay
+
+    def use_chunks(self, start, end):
+        """Take the systems as chunks of a long one, with the first windows in `start`.
+
+        Without the unknowns at their `end`, the output is their last windows.
+        """
+        cdef Form* form = &self.plan.form
+        cdef Line* lines = self.first_tile.lines
+        cdef int k
+        self.plan.chunks, self.plan.steps = True, self.plan.m
+        for k in range(DIAGONALS, self.plan.n_lines):
+            lines[k].first, lines[k].stop = 0, self.plan.m
+        self.attach(START, start, 0)
+        if end is None:
+            form.tops, form.spikes = form.reach, 2 * form.reach
+        else:
+            form.tops = 0 if form.method == NOPIVOT else form.reach
+            self.attach(END, end, 0)
+            lines[OUT].first, lines[OUT].stop = -form.reach, self.plan.m - form.reach
+
+    def prepare(self):
+        """Choose the tiles, and return how many threads they could keep busy."""
+        cdef Batch* batch = &self.batch
+        cdef Tile* tile = &self.first_tile
+        cdef int k
+        choose_lane_axis(batch)
+        for k in range(batch.n_lines):
+            tile.lines[k].lane_step = batch.axes[0].steps[k]
+        choose_tile(&self.plan, tile, batch.axes[0].length, self.item)
+        count_tiles(batch, tile.lanes)
+        cdef int64_t work = self.plan.steps * tile.groups * (carried_size(&self.plan) + 2)
+        work *= self.item // <Py_ssize_t>sizeof(real)
+        # Neighbouring tiles share cache lines and pages, so a thread takes several.
+        self.tiles_per_ticket = 1 + min(TUNE[13] * MAX_WORK_PER_TICKET // work, batch.n_tiles // 16)
+        return min(batch.n_tiles, 2 * batch.n_tiles * work // WORK_PER_THREAD)
+
+    def work(self):
+        """Solve tiles until none is left."""
+        cdef Tile tile = self.first_tile
+        cdef Py_ssize_t numbers = place_scratch(&tile, <Real*>NULL)
+        scratch = empty(numbers * LANES * self.item + CACHE_LINE, "u1")
+        cdef char* start = address_of(scratch)
+        start += -<uintptr_t>start % CACHE_LINE
+        with nogil:
+            if self.item == sizeof(real):
+                solve_tiles(self, &tile, <Real*>start)
+            else:
+                solve_tiles(self, &tile, <Complex*>start)
+
+
+cdef void solve_tiles(Job job, Tile* tile, number* scratch) noexcept nogil:
+    cdef int64_t index, first
+    place_scratch(tile, scratch)
+    while True:
+        first = take_ticket(&job.ticket) * job.tiles_per_ticket
+        if first >= job.batch.n_tiles:
+            return
+        for index in range(first, min(first + job.tiles_per_ticket, job.batch.n_tiles)):
+            locate(&job.batch, &job.first_tile, index, tile)
+            if solve_tile(tile, scratch):
+                job.failed = True
+
+
+cdef char* address_of(array) except? NULL:
+    cdef Py_buffer view
+    PyObject_GetBuffer(array, &view, PyBUF_STRIDES)
+    cdef char* address = <char*>view.buf
+    PyBuffer_Release(&view)
+    return address

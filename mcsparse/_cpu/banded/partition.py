@@ -1,0 +1,139 @@
+"""One long system, cut into chunks that fill the lanes and the threads.
+
+The inner unknowns of a chunk appear in no other chunk's rows. A first pass eliminates them, which
+leaves 2 * reach equations in the unknowns around the chunk's two ends. Those equations are a small
+banded system. With its solution, a second pass repeats the elimination and substitutes.
+
+This is the chosen method applied to the matrix with its columns reordered (Arbenz and Hegland's
+scheme). Only the spikes, the columns of each chunk's first unknowns, can grow more than in the
+natural order. They are watched, and the system is solved in one piece if they do.
+"""
+
+import numpy as np
+
+from mcsparse._banded.band import Band
+from mcsparse._cpu.banded import tiles
+
+Array = np.ndarray
+
+_CHUNK_ROWS = 1000
+_CHUNKS_AT_ONCE = 32
+_MAX_GROWTH = 16
+
+
+def pays(m: int, systems: int) -> bool:
+    """Whether these systems are too few to fill the lanes, and long enough to cut."""
+    return m >= 24_000 * systems and systems <= 4
+
+
+def solve(band: Band, B: Array, out: Array, workers: int | None) -> bool:
+    """Solve the systems one after another, and say whether any failed."""
+    batch = B.shape[:-1]
+    diagonals = [
+        np.broadcast_to(each, batch + (each.shape[-1:] or (band.m,))) for each in band.diagonals
+    ]
+    failed = False
+    for index in np.ndindex(batch):
+        one = band._replace(diagonals=tuple(each[index] for each in diagonals))
+        with np.errstate(all="ignore"):
+            failed |= _solve_one(one, B[index], out[index], workers)
+    return failed
+
+
+def _solve_one(band: Band, b: Array, x: Array, workers: int | None) -> bool:
+    chunks = _Chunks(band, b)
+    start = chunks.first_windows()
+    end = chunks.reduce(start, workers)
+    kept = None if end is None else chunks.solve_reduced(end)
+    if kept is None:
+        return tiles.solve(band, b, x, workers)
+    failed = chunks.substitute(start, kept, x, workers)
+    if failed:
+        x[...] = np.nan
+    return failed
+
+
+class _Chunks:
+    """`count` chunks of `length` rows. `reach` rows or more before and after belong to none."""
+
+    def __init__(self, band: Band, b: Array) -> None:
+        self.band, self.b = band, b
+        self.reach = reach = len(band.diagonals) // 2
+        self.count = _CHUNKS_AT_ONCE * -(-band.m // (_CHUNK_ROWS * _CHUNKS_AT_ONCE))
+        self.length = (band.m - 2 * reach) // self.count
+        self.stop = reach + self.count * self.length
+        # For each diagonal, the row of its first entry.
+        self.shifts = [
+            max(-offset, 0) if len(diagonal) < band.m else 0
+            for offset, diagonal in zip(band.offsets, band.diagonals, strict=True)
+        ]
+        self.diagonals = [self.cut(*each) for each in zip(band.diagonals, self.shifts, strict=True)]
+
+    def cut(self, vector: Array, shift: int = 0) -> Array:
+        """A view with one chunk in each row."""
+        return vector[self.reach - shift : self.stop - shift].reshape(self.count, self.length)
+
+    def first_windows(self) -> Array:
+        """Each chunk's first rows, by (chunk, column, row) as recurrences.pxd orders them."""
+        n = 2 * self.reach
+        windows = np.zeros((self.count, 2 * n + 1, n), self.b.dtype)
+        for row in range(n):
+            place = (row + self.reach) % n
+            windows[:, n, place] = self.cut(self.b)[:, row]
+            for column, diagonal in enumerate(self.diagonals, row):
+                windows[:, column - n if column >= n else n + 1 + column, place] = diagonal[:, row]
+        return windows
+
+    def run(self, start: Array, end: Array | None, out: Array, workers: int | None) -> bool:
+        n = 2 * self.reach
+        diagonals = tuple(each[:, n:] for each in self.diagonals)
+        band = Band(diagonals, self.length - n, False, self.band.method)
+        job = tiles.new_job(band, self.cut(self.b)[:, n:], out)
+        job.use_chunks(start, end)
+        return tiles.run(job, workers)
+
+    def reduce(self, start: Array, workers: int | None) -> Array | None:
+        """The last windows, or None after a bad pivot or too much growth."""
+        result = np.empty((self.count, start[0].size + 1), start.dtype)
+        self.run(start.reshape(self.count, -1), None, result, workers)
+        end, spikes = result[:, :-1].reshape(start.shape), slice(2 * self.reach + 1, None)
+        peak = np.maximum(result[:, -1].real, abs(end[:, spikes]).sum(1).max(1))
+        growth = peak / (abs(start[:, spikes]).sum(1).max(1) + np.finfo(peak.dtype).tiny)
+        self.growth = growth.max()
+        limit = _MAX_GROWTH if self.band.method == "pivot" else np.inf
+        return end if (growth <= limit).all() else None
+
+    def solve_reduced(self, end: Array) -> Array | None:
+        """The unknowns outside the chunks' interiors, or None if they are not well determined."""
+        band, reach, n = self.band, self.reach, 2 * self.reach
+        wide, tail = 3 * reach - 1, band.m - self.stop
+        size = reach + self.count * n + tail
+        diagonals, rhs = np.zeros((2 * wide + 1, size), end.dtype), np.empty((2, size), end.dtype)
+        for row in range(n):
+            rows = slice(reach + row, size - tail, n)
+            diagonals[n - 1 - row : 2 * n - 1 - row, rows] = end[:, n + 1 :, row].T
+            diagonals[2 * n - 1 - row : 3 * n - 1 - row, rows] = end[:, :n, row].T
+            rhs[0, rows] = end[:, n, row]
+        rhs[0, :reach], rhs[0, -tail:] = self.b[:reach], self.b[-tail:]
+        for offset, diagonal, shift in zip(band.offsets, band.diagonals, self.shifts, strict=True):
+            diagonals[wide + offset, shift:reach] = diagonal[: reach - shift]
+            last = diagonal[self.stop - shift :]
+            diagonals[wide + offset, size - tail :][: len(last)] = last
+        # A second right-hand side shows whether the matrix is singular to rounding. The natural
+        # order may then meet an exact zero, as it does in a pure Neumann problem.
+        rhs[1] = abs(diagonals[wide])
+        tiles.solve(Band(tuple(diagonals), size, band.periodic, "pivot"), rhs, rhs, 1)
+        self.cond = abs(rhs[1]).max() * np.finfo(rhs.dtype).eps
+        return rhs[0] if self.cond < 1e-3 and np.isfinite(rhs[0, 0]) else None
+
+    def substitute(self, start: Array, kept: Array, x: Array, workers: int | None) -> bool:
+        """Find all of `x` from the `kept` unknowns, and say whether that failed."""
+        reach, n = self.reach, 2 * self.reach
+        ends = kept[: (self.count + 1) * n].reshape(-1, n)
+        start[:, n] -= np.einsum("csr,cs->cr", start[:, n + 1 :], ends[:-1])
+        rows = reach if self.band.method == "nopivot" else n
+        windows = start[:, : n + 1, :rows].reshape(self.count, -1)
+        failed = self.run(windows, ends[1:], self.cut(x)[:, n:], workers)
+        x[: self.stop - reach].reshape(self.count, -1)[:, :n] = ends[:-1]
+        x[self.stop - reach :] = kept[self.count * n :]
+        return failed

@@ -1,0 +1,63 @@
+"""Run the tile kernels of the right precision and instruction set."""
+
+from typing import Any
+
+import numpy as np
+
+from mcsparse._banded.band import METHODS, Band
+from mcsparse._cpu import isa, threads
+
+Array = np.ndarray
+Stored = tuple[Array, Array]
+
+_MODULES = {
+    code: f"mcsparse._cpu.banded.job_{precision}"
+    for precision, codes in {"single": "fF", "double": "dD"}.items()
+    for code in codes
+}
+
+
+def new_job(band: Band, B: Array, out: Array) -> Any:
+    """A `Job` of job.pyx."""
+    kernels = isa.load(_MODULES[out.dtype.char])
+    return kernels.Job(band.diagonals, B, out, band.m, band.periodic, METHODS.index(band.method))
+
+
+def run(job: Any, workers: int | None) -> bool:
+    """Do `job`, and say whether any system failed."""
+    shares = job.prepare()
+    if shares < 2:
+        job.work()
+    else:
+        threads.run(job.work, threads.count(workers, shares))
+    return job.failed
+
+
+def solve(
+    band: Band, B: Array, out: Array, workers: int | None, stored: Stored | None = None
+) -> bool:
+    """Solve with one system in each lane, and say whether any failed."""
+    job = new_job(band, B, out)
+    if stored is not None:
+        job.use_factor(*stored, True)
+    return run(job, workers)
+
+
+def is_one_matrix(band: Band) -> bool:
+    """Whether all systems share their matrix."""
+    return not any(
+        step and size > 1
+        for diagonal in band.diagonals
+        for step, size in zip(diagonal.strides[:-1], diagonal.shape, strict=False)
+    )
+
+
+def record(band: Band) -> Stored:
+    """The elimination steps and the upper factor of the one matrix of `band`."""
+    diagonals = tuple([each[(0,) * (each.ndim - 1) + (...,)] for each in band.diagonals])
+    nothing = np.empty(0, diagonals[0].dtype)
+    job = new_job(band._replace(diagonals=diagonals), nothing, nothing)
+    steps, upper = (np.empty(shape, nothing.dtype) for shape in job.factor_shapes())
+    job.use_factor(steps, upper, False)
+    run(job, 1)
+    return steps, upper
