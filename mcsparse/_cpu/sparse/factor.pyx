@@ -2,9 +2,11 @@
 
 from libc.stdint cimport int32_t, uint8_t
 
-from mcsparse._cpu.scalars cimport scalar
-from mcsparse._cpu.sparse.factor_rows cimport Job, cholesky_row, lu_row, triangle_row
-from mcsparse._cpu.sparse.layout cimport Layout, Run, row_count, row_of
+from mcsparse._cpu.scalars cimport is_finite, scalar
+from mcsparse._cpu.sparse.cholesky_rows cimport cholesky_node, cholesky_row
+from mcsparse._cpu.sparse.factor_job cimport Job
+from mcsparse._cpu.sparse.layout cimport LISTED, NODE, NODE_ROWS, Layout, Row, Run, row_of
+from mcsparse._cpu.sparse.lu_rows cimport lu_node, lu_row
 from mcsparse._cpu.sparse.tasks cimport Cursor, Queue, next_task, start_cursor
 
 
@@ -14,57 +16,93 @@ def factor(const int32_t[::1] indptr, const int32_t[::1] diagonal, const int32_t
            Py_ssize_t reach, recipe, uint8_t[::1] boosted, Py_ssize_t limit, Queue queue):
     """Factor the rows below `limit`, which all store a diagonal entry.
 
-    With both layouts this is ILU, and with `lower` alone IC. Returns the first bad row that this
-    thread met and its pivot, or None. Rows that depend on a bad one have higher numbers, so the
-    lowest over all threads is where a plain loop would have stopped.
+    With both layouts this is ILU, and with `lower` alone IC. `work` holds the zeroed window for
+    rows and then, if there are nodes, theirs. Returns the first bad row and its pivot, or None.
     """
-    cdef Job job = Job(&indptr[0], &diagonal[0], &indices[0], lower.starts, NULL, reach,
-                       recipe.shift, recipe.modified, 0, 0, recipe.kind == "ic", NULL, 0)
-    cdef Cursor task = start_cursor(queue, lower.n_runs, False)
-    cdef Py_ssize_t number, member, row, first_bad = limit
-    cdef const Run* run
-    cdef bint is_lu = upper is not None, is_good
-    cdef scalar* upper_entries = &upper_values[0] if is_lu else NULL
-    cdef scalar* sums = &row_sums[0] if row_sums is not None else NULL
-    if is_lu:
-        job.upper_starts = upper.starts
+    cdef Job job = Job(
+        &indptr[0], &diagonal[0], &indices[0], lower.starts, NULL, &data[0], &lower_values[0], NULL,
+        &scale[0], NULL, reach, 1 + recipe.shift, recipe.modified, 0, 0, NULL, recipe.kind == "ic",
+        bool(recipe.shift or recipe.modified or recipe.boost), limit, 0)
+    cdef Cursor task = start_cursor(lower, queue, False)
+    cdef scalar* node_work = &work[work.shape[0] // (1 + NODE_ROWS)]
+    if upper is not None:
+        job.upper_starts, job.upper = upper.starts, &upper_values[0]
+    if row_sums is not None:
+        job.row_sums = &row_sums[0]
     if boosted is not None:
         job.boost_tolerance, job.boost_value = recipe.boost
         job.boosted = &boosted[0]
     with nogil:
-        while next_task(&task):
-            for number in range(task.first, task.stop):
-                run = &lower.runs[number]
-                for member in range(row_count(run)):
-                    row = row_of(lower, run, member)
-                    if row >= first_bad:
-                        continue
-                    if is_lu:
-                        is_good = lu_row(&job, row, &data[0], &lower_values[0], upper_entries,
-                                         &scale[0], sums, &work[0])
-                    else:
-                        is_good = cholesky_row(&job, row, &data[0], &lower_values[0], &scale[0],
-                                               &work[0])
-                    if not is_good:
-                        first_bad = row
-    return (first_bad, job.bad_pivot) if first_bad < limit else None
+        while next_task(lower, &task):
+            if task.n_rows and lower.tile_is_sorted[task.tile]:
+                factor_rows(&job, task.first_row, task.n_rows, &work[0])  # in A's own order
+            else:
+                factor_runs(&job, lower, &task, &work[0], node_work)
+    return (job.first_bad, job.bad_pivot) if job.first_bad < limit else None
+
+
+cdef void factor_runs(Job* job, Layout lower, const Cursor* task, scalar* work,
+                      scalar* node_work) noexcept nogil:
+    cdef Py_ssize_t number, member, first
+    cdef const Run* run
+    for number in range(task.first, task.stop):
+        run = &lower.runs[number]
+        first = row_of(lower, run, 0).number
+        if run.kind == LISTED:
+            for member in range(run.count):
+                factor_rows(job, row_of(lower, run, member).number, 1, work)
+        elif run.kind != NODE or first + run.count > job.first_bad:
+            factor_rows(job, first, run.count, work)
+        elif job.upper != NULL:
+            lu_node(job, first, run.count, node_work)
+        else:
+            cholesky_node(job, first, run.count, node_work)
+
+
+cdef inline void factor_rows(Job* job, Py_ssize_t first, Py_ssize_t count,
+                             scalar* work) noexcept nogil:
+    if job.upper != NULL:
+        lu_rows(job, first, min(first + count, job.first_bad), work)
+    else:
+        cholesky_rows(job, first, min(first + count, job.first_bad), work)
+
+
+cdef void lu_rows(Job* job, Py_ssize_t first, Py_ssize_t stop, scalar* work) noexcept nogil:
+    cdef Py_ssize_t row
+    for row in range(first, stop):
+        lu_row(job, row, work)
+
+
+cdef void cholesky_rows(Job* job, Py_ssize_t first, Py_ssize_t stop, scalar* work) noexcept nogil:
+    cdef Py_ssize_t row
+    for row in range(first, stop):
+        cholesky_row(job, row, work)
 
 
 def scale_triangle(const int32_t[::1] indptr, const int32_t[::1] diagonal, const scalar[::1] data,
                    Layout layout, scalar[::1] values, scalar[::1] scale, Py_ssize_t limit):
-    """Store the rows below `limit` divided by their diagonal entries; returns as `factor` does."""
-    cdef Job job = Job(&indptr[0], &diagonal[0], NULL, layout.starts, layout.starts, 0,
-                       0, 0, 0, 0, False, NULL, 0)
-    cdef Py_ssize_t number, member, row, first_bad = limit
-    cdef const Run* run
-    cdef const scalar* entries = &data[0] if data.shape[0] else NULL
-    cdef scalar* row_scale = &scale[0] if scale is not None else NULL
+    """Store the rows below `limit` divided by their diagonal entries; returns as `factor` does.
+
+    Without `scale`, the diagonal is taken as 1.
+    """
+    cdef Py_ssize_t number, member, t, far_end, start, first_bad = limit
+    cdef scalar pivot = 1, inverse = 1, check
+    cdef Row row
     with nogil:
         for number in range(layout.n_runs):
-            run = &layout.runs[number]
-            for member in range(row_count(run)):
-                row = row_of(layout, run, member)
-                if row < first_bad and not triangle_row(&job, row, run.length, layout.step > 0,
-                                                        entries, &values[0], row_scale):
-                    first_bad = row
-    return (first_bad, job.bad_pivot) if first_bad < limit else None
+            for member in range(layout.runs[number].count):
+                row = row_of(layout, &layout.runs[number], member)
+                if row.number >= first_bad:
+                    continue
+                if scale is not None:
+                    pivot = data[diagonal[row.number]]
+                    scale[row.number] = inverse = 1 / pivot
+                far_end = indptr[row.number] if layout.step > 0 else indptr[row.number + 1] - 1
+                start, check = layout.starts[row.number], (pivot - pivot) + inverse
+                for t in range(row.length):
+                    values[start + t] = data[far_end + t * layout.step] * inverse
+                    check = check + (values[start + t] - values[start + t])
+                if not is_finite(check):
+                    first_bad = row.number
+    if first_bad < limit:
+        return first_bad, 1 if scale is None else data[diagonal[first_bad]]

@@ -1,33 +1,55 @@
-from libc.stdint cimport int32_t
+from libc.stdint cimport int16_t, int32_t, uint8_t
+
+
+cdef enum:
+    NODE_ROWS = 4  # the most that a node has
+
+
+cdef enum RunKind:  # and what a run keeps in the stream
+    LISTED   # rows of one length: each row's number, then its columns
+    STENCIL  # consecutive rows: the first one's number, then the column offsets that all share
+    NODE     # consecutive rows that each add the one before to its columns, as the unknowns of a
+             # mesh node do: the first one's number, then the last one's columns
 
 
 cdef struct Run:
-    # Rows of one length that are swept one after another.
-    int32_t position  # of its first row in the sweep; the next run's gives the row count
-    int32_t length    # entries in each row
-    # Listed run (>= 0): where `columns` holds, for each row, its number and then its columns.
-    # Stencil run (< 0): the rows are consecutive and share the offsets at `columns[~index]`.
-    int32_t index
+    int32_t index   # where it starts in the stream
+    int32_t length  # entries in its first row
+    int16_t count
+    int16_t kind
+
+
+cdef struct Row:
+    Py_ssize_t number, length
+    Py_ssize_t origin  # what to add to `columns`
+    const int32_t* columns  # the farthest from the diagonal comes first, as in the stored values
 
 
 cdef class Layout:
-    cdef readonly Py_ssize_t n, n_runs, n_entries
+    cdef readonly Py_ssize_t n, n_runs, n_entries, tile_rows
     cdef readonly int step  # 1 for a lower triangle, -1 for an upper one
     cdef readonly Py_ssize_t reach  # the largest distance of an entry from the diagonal
     cdef readonly double mean_reach
+    cdef readonly bint has_nodes
     cdef readonly object arrays
     cdef const Run* runs
-    cdef const int32_t* columns
-    cdef const int32_t* starts  # where each row's values begin; they end next to the diagonal
+    cdef const int32_t* stream
+    cdef const int32_t* starts  # of each row's values
+    cdef const int32_t* tile_starts  # each tile's first run
+    cdef const uint8_t* tile_is_sorted
 
 
-cdef inline Py_ssize_t row_count(const Run* run) noexcept nogil:
-    return run[1].position - run.position
+cdef inline Row row_of(Layout layout, const Run* run, Py_ssize_t member) noexcept nogil:
+    cdef const int32_t* stream = layout.stream + run.index
+    cdef Py_ssize_t number = stream[0] + member * layout.step
+    if run.kind == STENCIL:
+        return Row(number, run.length, number, stream + 1)
+    if run.kind == NODE:
+        return Row(number, run.length + member, 0, stream + 1)
+    stream += member * (run.length + 1)
+    return Row(stream[0], run.length, 0, stream + 1)
 
 
-cdef inline Py_ssize_t row_of(Layout layout, const Run* run, Py_ssize_t member) noexcept nogil:
-    if run.index >= 0:
-        return layout.columns[run.index + member * (run.length + 1)]
-    if layout.step > 0:
-        return run.position + member
-    return layout.n - 1 - run.position - member
+cdef inline Py_ssize_t entry_count(const Run* run) noexcept nogil:
+    cdef Py_ssize_t count = run.count
+    return count * run.length + (count * (count - 1) >> 1 if run.kind == NODE else 0)

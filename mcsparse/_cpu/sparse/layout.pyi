@@ -7,6 +7,7 @@ class Layout:
     step: int
     reach: int
     mean_reach: float
+    has_nodes: bool
     arrays: tuple[np.ndarray, ...]
     def __init__(
         self, indptr: np.ndarray, diagonal: np.ndarray, indices: np.ndarray, lower: bool

@@ -21,7 +21,8 @@ endforeach
 row_loops = cc.get_supported_arguments(
   '-fno-tree-loop-vectorize', '-fno-unswitch-loops', '-fno-split-loops',
   '-fno-version-loops-for-strides', '-fno-tree-loop-distribute-patterns',
-  '-Wno-unused-function',
+  '-fno-ivopts', '-falign-loops=32',
+  '-Wno-unused', '-Wno-discarded-qualifiers',  # Cython's code for fused types draws these
 )
 foreach isa, flags : isa_args
   if isa != 'avx512'

@@ -15,6 +15,7 @@ from mcsparse._cpu.sparse.triangle import Triangle
 from mcsparse._cpu.sparse.tuner import Tuner
 from mcsparse._sparse.interface import Breakdown, Factored, Recipe
 
+_NODE_ROWS = 4
 _UPDATES_PER_THREAD = 1_000_000
 
 
@@ -104,7 +105,7 @@ class Plan:
             is_stored = recipe.kind == "ilu"
             upper_values = sweeps[1].values if is_stored else np.empty_like(lower_values)
             reach, window = lower.reach, lower.reach + upper.reach
-        window = min(window + 1, self.n)
+        window = min(window + _NODE_ROWS, self.n) * (1 + _NODE_ROWS * lower.has_nodes)
         row_sums = np.empty(self.n, data.dtype) if recipe.modified else None
         kernel = isa.load("mcsparse._cpu.sparse.factor").factor
 

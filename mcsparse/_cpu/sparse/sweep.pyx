@@ -4,10 +4,13 @@ from libc.stdint cimport int32_t
 
 from mcsparse._cpu.scalars cimport complex64, complex128, scalar
 from mcsparse._cpu.sparse.arithmetic cimport vector
-from mcsparse._cpu.sparse.block_runs cimport sweep_block
-from mcsparse._cpu.sparse.layout cimport Layout, Run, row_count, row_of
+from mcsparse._cpu.sparse.block_runs cimport sweep_block_run
+from mcsparse._cpu.sparse.layout cimport LISTED, NODE, Layout, Run, entry_count
+from mcsparse._cpu.sparse.row_copies cimport Copy, copy_task
 from mcsparse._cpu.sparse.tasks cimport Cursor, Queue, next_task, start_cursor
-from mcsparse._cpu.sparse.vector_runs cimport sweep_vector
+from mcsparse._cpu.sparse.vector_runs cimport (
+    ABSOLUTE, CHAINED, RELATIVE, Rows, sweep_node, sweep_rows
+)
 
 
 def sweep(Layout layout, bint scatters, const scalar[::1] values, const scalar[::1] scale,
@@ -16,68 +19,110 @@ def sweep(Layout layout, bint scatters, const scalar[::1] values, const scalar[:
     """Gather x = T^-1 S b, or scatter x = S^H T^-H x. Blocks come flattened, in C order.
 
     Without `scale`, S is the identity; without `b`, x takes its place. Row i is read from
-    ``b[b_rows[i]]`` and also written to ``out[out_rows[i]]`` where those are given.
+    ``b[b_rows[i]]``, and its result goes to ``out[out_rows[i]]``, where those are given.
     """
+    cdef Py_ssize_t width = x.shape[0] // layout.n
+    cdef Copy before = Copy(&x[0], NULL, &x[0], NULL, width, False)
+    cdef Copy after = Copy(&x[0], NULL, &x[0], NULL, width, True)
+    if b is not None:
+        before.source, before.source_rows = &b[0], NULL if b_rows is None else &b_rows[0]
+    if out is not None:
+        after.target, after.target_rows = &out[0], &out_rows[0]
     if not (scalar is vector or (scalar is float and vector is double)
             or (scalar is complex64 and vector is complex128)):
         raise TypeError("the vector must be of the values' kind, and at least as wide")
     else:
-        run_tasks(layout, scatters, &values[0], &scale[0] if scale is not None else NULL,
-                  &x[0], x.shape[0] // layout.n, &b[0] if b is not None else &x[0],
-                  &b_rows[0] if b_rows is not None else NULL,
-                  &out[0] if out is not None else NULL,
-                  &out_rows[0] if out_rows is not None else NULL,
-                  start_cursor(queue, layout.n_runs, scatters))
+        run_tasks(layout, start_cursor(layout, queue, scatters), &values[0],
+                  NULL if scale is None else &scale[0], &x[0], &before, &after)
 
 
-cdef void run_tasks(Layout layout, bint scatters, const scalar* values, const scalar* scale,
-                    vector* x, Py_ssize_t width, const vector* b, const int32_t* b_rows,
-                    vector* out, const int32_t* out_rows, Cursor task) noexcept:
-    cdef const vector* source = b if b_rows == NULL else x
+cdef void run_tasks(Layout layout, Cursor task, const scalar* values, const scalar* scale,
+                    vector* x, const Copy* before, const Copy* after) noexcept:
+    cdef const scalar* scale_before = NULL if task.backward else scale
+    cdef const scalar* scale_after = scale if task.backward else NULL
     with nogil:
-        while next_task(&task):
-            # Permuting a task at a time keeps its rows in cache for the sweep.
-            if b_rows != NULL:
-                copy_rows(layout, &task, b, b_rows, x, NULL, width)
-            if width > 1:
-                sweep_block_task(layout, &task, scatters, values, scale, source, x, width)
-            elif scatters:
-                scatter_task(layout, &task, values, scale, x)
+        while next_task(layout, &task):
+            copy_if_needed(layout, &task, before, scale_before, x)
+            if before.width > 1:
+                sweep_block(layout, &task, values, x, before.width)
+            elif task.backward:
+                scatter_vector(layout, &task, values, x)
             else:
-                gather_task(layout, &task, values, scale, source, x)
-            if out_rows != NULL:
-                copy_rows(layout, &task, <const vector*>x, NULL, out, out_rows, width)
+                gather_vector(layout, &task, values, x)
+            copy_if_needed(layout, &task, after, scale_after, x)
 
 
-cdef void gather_task(Layout layout, const Cursor* task, const scalar* values,
-                      const scalar* scale, const vector* b, vector* x) noexcept nogil:
-    sweep_vector(layout, task.first, task.stop, False, values, scale, b, x)
+cdef void copy_if_needed(Layout layout, const Cursor* task, const Copy* copy, const scalar* scale,
+                         vector* x) noexcept nogil:
+    if scale != NULL or copy.source != copy.target:
+        copy_task(layout, task, copy, scale, x)
 
 
-cdef void scatter_task(Layout layout, const Cursor* task, const scalar* values,
-                       const scalar* scale, vector* x) noexcept nogil:
-    sweep_vector(layout, task.first, task.stop, True, values, scale, <const vector*>x, x)
-
-
-cdef void sweep_block_task(Layout layout, const Cursor* task, bint scatters,
-                           const scalar* values, const scalar* scale, const vector* b, vector* x,
-                           Py_ssize_t width) noexcept nogil:
-    if scatters:
-        sweep_block(layout, task.first, task.stop, True, values, scale, b, x, width)
+cdef void sweep_block(Layout layout, const Cursor* task, const scalar* values, vector* x,
+                      Py_ssize_t width) noexcept nogil:
+    cdef Py_ssize_t number
+    values += first_value(layout, task, task.backward)
+    if task.backward:
+        for number in range(task.stop - 1, task.first - 1, -1):
+            values = sweep_block_run(layout, &layout.runs[number], True, values, x, width)
     else:
-        sweep_block(layout, task.first, task.stop, False, values, scale, b, x, width)
+        for number in range(task.first, task.stop):
+            values = sweep_block_run(layout, &layout.runs[number], False, values, x, width)
 
 
-cdef inline void copy_rows(Layout layout, const Cursor* task, const vector* source,
-                           const int32_t* source_rows, vector* target,
-                           const int32_t* target_rows, Py_ssize_t width) noexcept nogil:
-    cdef Py_ssize_t number, member, row, read, write, lane
-    cdef const Run* run
-    for number in range(task.first, task.stop):
-        run = &layout.runs[number]
-        for member in range(row_count(run)):
-            row = row_of(layout, run, member)
-            read = row if source_rows == NULL else source_rows[row]
-            write = row if target_rows == NULL else target_rows[row]
-            for lane in range(width):
-                target[write * width + lane] = source[read * width + lane]
+cdef void gather_vector(Layout layout, const Cursor* task, const scalar* values,
+                        vector* x) noexcept nogil:
+    sweep_vector(layout, task, False, values, x)
+
+
+cdef void scatter_vector(Layout layout, const Cursor* task, const scalar* values,
+                         vector* x) noexcept nogil:
+    sweep_vector(layout, task, True, values, x)
+
+
+cdef inline void sweep_vector(Layout layout, const Cursor* task, bint scatters,
+                              const scalar* values, vector* x) noexcept nogil:
+    cdef const Run* run = layout.runs + (task.stop if scatters else task.first)
+    cdef const Run* end = layout.runs + (task.first if scatters else task.stop)
+    values += first_value(layout, task, scatters)
+    while run != end:
+        run -= scatters
+        if run.kind == LISTED:
+            values = sweep_rows(ABSOLUTE, scatters, run.length,
+                                Rows(layout.stream + run.index, run.count, 0), values, x)
+        elif scatters:  # out of line, to leave the listed rows all the registers
+            values = scatter_shared(layout, run, values, x)
+        else:
+            values = gather_shared(layout, run, values, x)
+        run += not scatters
+
+
+cdef const scalar* gather_shared(Layout layout, const Run* run, const scalar* values,
+                                 vector* x) noexcept nogil:
+    return sweep_shared(layout, run, False, values, x)
+
+
+cdef const scalar* scatter_shared(Layout layout, const Run* run, const scalar* values,
+                                  vector* x) noexcept nogil:
+    return sweep_shared(layout, run, True, values, x)
+
+
+cdef inline const scalar* sweep_shared(Layout layout, const Run* run, bint scatters,
+                                       const scalar* values, vector* x) noexcept nogil:
+    """A node or a stencil."""
+    cdef Rows rows = Rows(layout.stream + run.index, run.count, layout.step)
+    if run.kind == NODE:
+        if run.count == 2:
+            return sweep_node(2, scatters, run.length, rows, values, x)
+        if run.count == 3:
+            return sweep_node(3, scatters, run.length, rows, values, x)
+        return sweep_node(4, scatters, run.length, rows, values, x)
+    if rows.stream[run.length] == -layout.step:
+        return sweep_rows(CHAINED, scatters, run.length, rows, values, x)
+    return sweep_rows(RELATIVE, scatters, run.length, rows, values, x)
+
+
+cdef inline Py_ssize_t first_value(Layout layout, const Cursor* task, bint scatters) noexcept nogil:
+    """Where the task's values begin or, for a sweep that goes backward, end."""
+    cdef const Run* run = &layout.runs[task.stop - 1 if scatters else task.first]
+    return layout.starts[layout.stream[run.index]] + (entry_count(run) if scatters else 0)

@@ -3,12 +3,12 @@
 from libc.stdint cimport int32_t, int64_t
 
 from mcsparse._cpu.atomics cimport load_acquire, store_release, take_ticket
+from mcsparse._cpu.sparse.layout cimport Layout
 
 cdef extern from "<sched.h>" nogil:
     int sched_yield()
 
 cdef enum:
-    SERIAL_TASK_RUNS = 32
     SPINS_BEFORE_YIELD = 4096
     FIRST_FLAG = 16  # the ticket counter has cache lines to itself
 
@@ -25,30 +25,36 @@ cdef class Queue:
 
 cdef struct Cursor:
     Py_ssize_t first, stop  # the runs to work on now
-    Py_ssize_t n_runs, n_tasks, ticket, known_done
+    # A lone thread takes a tile at a time, so it knows that the rows form a range.
+    Py_ssize_t tile, first_row, n_rows
+    Py_ssize_t n_tasks, ticket, known_done
     bint backward
-    const Task* tasks  # NULL for one thread
+    const Task* tasks  # NULL for a lone thread
     int64_t* progress
 
 
-cdef inline Cursor start_cursor(Queue queue, Py_ssize_t n_runs, bint backward) noexcept:
-    cdef Py_ssize_t edge = n_runs if backward else 0
-    cdef Cursor cursor = Cursor(edge, edge, n_runs, 0, -1, 0, backward, NULL, NULL)
-    if queue is not None and n_runs:
+cdef inline Cursor start_cursor(Layout layout, Queue queue, bint backward) noexcept:
+    cdef Py_ssize_t n_tiles = (layout.n + layout.tile_rows - 1) // layout.tile_rows
+    cdef Cursor cursor = Cursor(0, 0, 0, 0, 0, n_tiles, -1, 0, backward, NULL, NULL)
+    if queue is not None:
         cursor.tasks, cursor.n_tasks = <const Task*>&queue.tasks[0, 0], queue.tasks.shape[0]
         cursor.progress = &queue.progress[0]
     return cursor
 
 
-cdef inline bint next_task(Cursor* cursor) noexcept nogil:
+cdef inline bint next_task(Layout layout, Cursor* cursor) noexcept nogil:
     """Report the current task done, and move to one whose inputs are ready; False at the end."""
     if cursor.tasks != NULL:
         return next_shared_task(cursor)
-    if cursor.backward:
-        cursor.first, cursor.stop = max(cursor.first - SERIAL_TASK_RUNS, 0), cursor.first
-    else:
-        cursor.first, cursor.stop = cursor.stop, min(cursor.stop + SERIAL_TASK_RUNS, cursor.n_runs)
-    return cursor.first < cursor.stop
+    cursor.ticket += 1
+    if cursor.ticket == cursor.n_tasks:
+        return False
+    cursor.tile = cursor.n_tasks - 1 - cursor.ticket if cursor.backward else cursor.ticket
+    cursor.first, cursor.stop = layout.tile_starts[cursor.tile], layout.tile_starts[cursor.tile + 1]
+    cdef Py_ssize_t before = cursor.tile * layout.tile_rows
+    cursor.n_rows = min(layout.tile_rows, layout.n - before)
+    cursor.first_row = before if layout.step > 0 else layout.n - before - cursor.n_rows
+    return True
 
 
 cdef inline bint next_shared_task(Cursor* cursor) noexcept nogil:

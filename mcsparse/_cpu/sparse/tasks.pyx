@@ -6,7 +6,7 @@ Smelyanskiy, Sundaram and Dubey (ISC 2014).
 
 from libc.stdint cimport int32_t, int64_t
 
-from mcsparse._cpu.sparse.layout cimport Layout, Run, row_count, row_of
+from mcsparse._cpu.sparse.layout cimport Layout, Row, Run, entry_count, row_of
 
 import numpy as np
 
@@ -76,7 +76,7 @@ cdef Py_ssize_t cut_tasks(Layout layout, Py_ssize_t task_work, bint scatters, in
             task[0] = Cut(number, number + 1, 0, 0)
             n_tasks += 1
         task.first, task.stop = min(task.first, number), max(task.stop, number + 1)
-        task.work += row_count(run) * (run.length + 2)
+        task.work += entry_count(run) + 2 * run.count
         task.latest = max(task.latest, latest)
         stamp_run(layout, run, scatters, stamps, OPEN)
     return n_tasks
@@ -93,25 +93,16 @@ cdef void close_task(Layout layout, const Cut* task, Py_ssize_t number, bint sca
         stamp_run(layout, &layout.runs[run], scatters, stamps, stamp_of(task, number))
 
 
-cdef inline Py_ssize_t column_of(Layout layout, const Run* run, Py_ssize_t member,
-                                 Py_ssize_t t) noexcept nogil:
-    if run.index >= 0:
-        return layout.columns[run.index + member * (run.length + 1) + 1 + t]
-    return row_of(layout, run, member) + layout.columns[~run.index + t]
-
-
 cdef int64_t latest_stamp(Layout layout, const Run* run, bint scatters, const int64_t* stamps,
                           bint* needs_open_task) noexcept nogil:
     """The largest stamp on the unknowns that the run reads."""
     cdef Py_ssize_t member, t
     cdef int64_t stamp, latest = 0, lowest = 0
-    for t in range(run.length):
-        for member in range(row_count(run)):
-            stamp = stamps[column_of(layout, run, member, t)]
-            latest, lowest = max(latest, stamp), min(lowest, stamp)
-    if scatters:
-        for member in range(row_count(run)):
-            stamp = stamps[row_of(layout, run, member)]
+    cdef Row row
+    for member in range(run.count):
+        row = row_of(layout, run, member)
+        for t in range(row.length + scatters):
+            stamp = stamps[row.origin + row.columns[t] if t < row.length else row.number]
             latest, lowest = max(latest, stamp), min(lowest, stamp)
     needs_open_task[0] = lowest == OPEN
     return latest
@@ -121,8 +112,9 @@ cdef void stamp_run(Layout layout, const Run* run, bint scatters, int64_t* stamp
                     int64_t stamp) noexcept nogil:
     """Stamp the unknowns that the run writes."""
     cdef Py_ssize_t member, t
-    for member in range(row_count(run)):
-        stamps[row_of(layout, run, member)] = stamp
-    for t in range(run.length if scatters else 0):
-        for member in range(row_count(run)):
-            stamps[column_of(layout, run, member, t)] = stamp
+    cdef Row row
+    for member in range(run.count):
+        row = row_of(layout, run, member)
+        stamps[row.number] = stamp
+        for t in range(row.length if scatters else 0):
+            stamps[row.origin + row.columns[t]] = stamp

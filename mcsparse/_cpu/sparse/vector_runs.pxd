@@ -1,172 +1,208 @@
-"""Sweep one vector through runs of a unit triangle T, with the rows scaled by S.
+"""Sweep one vector, in place, through runs of a unit triangle T.
 
-Gathering solves T x = S b row by row. Scattering is its adjoint, x <- S^H T^-H x, and visits
-the same stored rows backward.
+Gathering solves with T, row by row. Scattering solves with its adjoint, and visits the same
+stored rows backward. Each function returns where the values of the next run begin or end.
 """
 
 from libc.stdint cimport int32_t
 
 from mcsparse._cpu.scalars cimport conjugate, scalar
 from mcsparse._cpu.sparse.arithmetic cimport times, vector
-from mcsparse._cpu.sparse.layout cimport Layout, Run, row_count, row_of
-
-cdef enum RunKind:
-    LISTED
-    STENCIL
-    CHAINED  # a stencil that reads the previous unknown, which stays in a register
+from mcsparse._cpu.sparse.layout cimport NODE_ROWS
 
 
-cdef struct RunView:
-    const int32_t* columns
-    Py_ssize_t row, step, count
-    Py_ssize_t head  # entries in a row before the last few, whose count is a constant
+cdef enum Addressing:
+    ABSOLUTE  # a listed run
+    RELATIVE  # a stencil
+    CHAINED   # a stencil that reads the previous unknown, which stays in a register
 
 
-cdef inline void sweep_vector(Layout layout, Py_ssize_t first, Py_ssize_t stop, bint scatters,
-                              const scalar* values, const scalar* scale, const vector* b,
-                              vector* x) noexcept nogil:
-    cdef const Run* run = &layout.runs[stop - 1 if scatters else first]
-    cdef RunView view
-    cdef Py_ssize_t _turn, tail
-    values += layout.starts[row_of(layout, run, 0)]
+cdef struct Rows:
+    const int32_t* stream
+    Py_ssize_t count, step
+
+
+cdef inline const scalar* sweep_rows(Addressing addressing, bint scatters, Py_ssize_t length,
+                                     Rows rows, const scalar* values, vector* x) noexcept nogil:
+    """Turn a short `length` into a constant, so that the compiler unrolls each row."""
+    if length == 0:
+        return values
+    if length == 1:
+        return sweep_fixed(addressing, scatters, 1, rows, values, x)
+    if length == 2:
+        return sweep_fixed(addressing, scatters, 2, rows, values, x)
+    if length == 3:
+        return sweep_fixed(addressing, scatters, 3, rows, values, x)
+    if length == 4:
+        return sweep_fixed(addressing, scatters, 4, rows, values, x)
+    if scalar is float or scalar is double:  # a complex row has arithmetic enough to hide a loop
+        if length == 5:
+            return sweep_fixed(addressing, scatters, 5, rows, values, x)
+        if length == 6:
+            return sweep_fixed(addressing, scatters, 6, rows, values, x)
+        if length == 7:
+            return sweep_fixed(addressing, scatters, 7, rows, values, x)
+        if length == 8:
+            return sweep_fixed(addressing, scatters, 8, rows, values, x)
+    return sweep_fixed(addressing, scatters, length, rows, values, x)
+
+
+cdef inline const scalar* sweep_fixed(Addressing addressing, bint scatters, Py_ssize_t length,
+                                      Rows rows, const scalar* values, vector* x) noexcept nogil:
     if scatters:
-        values += row_count(run) * run.length
-    view.step = layout.step
-    for _turn in range(stop - first):
-        view.count = row_count(run)
-        if scatters:
-            values -= view.count * run.length
-        view.head = (max(run.length, 5) - 5) & ~3
-        tail = run.length - view.head
-        if run.index >= 0:
-            view.columns = layout.columns + run.index
-            sweep_run(LISTED, tail, scatters, view, values, scale, b, x)
-        else:
-            view.columns = layout.columns + ~run.index
-            view.row = row_of(layout, run, 0)
-            if view.count > 1 and tail and view.columns[run.length - 1] == -view.step:
-                sweep_run(CHAINED, tail, scatters, view, values, scale, b, x)
-            else:
-                sweep_run(STENCIL, tail, scatters, view, values, scale, b, x)
-        if scatters:
-            run -= 1
-        else:
-            values += view.count * run.length
-            run += 1
+        return scatter_rows(addressing, length, rows, values, x)
+    return gather_rows(addressing, length, rows, values, x)
 
 
-cdef inline void sweep_run(RunKind kind, Py_ssize_t tail, bint scatters, RunView run,
-                           const scalar* values, const scalar* scale, const vector* b,
-                           vector* x) noexcept nogil:
-    """Turn `tail` into a constant, so that the compiler unrolls each row."""
-    if tail == 0:
-        sweep_rows(kind, 0, scatters, run, values, scale, b, x)
-    elif tail == 1:
-        sweep_rows(kind, 1, scatters, run, values, scale, b, x)
-    elif tail == 2:
-        sweep_rows(kind, 2, scatters, run, values, scale, b, x)
-    elif tail == 3:
-        sweep_rows(kind, 3, scatters, run, values, scale, b, x)
-    elif tail == 4:
-        sweep_rows(kind, 4, scatters, run, values, scale, b, x)
-    elif tail == 5:
-        sweep_rows(kind, 5, scatters, run, values, scale, b, x)
-    elif tail == 6:
-        sweep_rows(kind, 6, scatters, run, values, scale, b, x)
-    elif tail == 7:
-        sweep_rows(kind, 7, scatters, run, values, scale, b, x)
+cdef inline const scalar* gather_rows(Addressing addressing, Py_ssize_t length, Rows rows,
+                                      const scalar* values, vector* x) noexcept nogil:
+    cdef const int32_t* stream = rows.stream
+    cdef vector* unknown = x + stream[0]
+    cdef vector total, previous = unknown[-rows.step] if addressing == CHAINED else 0
+    while True:
+        if addressing == ABSOLUTE:
+            unknown = x + stream[0]
+        total = minus_dot(unknown[0], length - (addressing == CHAINED), values, stream + 1,
+                          x if addressing == ABSOLUTE else unknown)
+        if addressing == CHAINED:
+            total = total - times(values[length - 1], previous)
+        unknown[0] = previous = total
+        values += length
+        rows.count -= 1
+        if not rows.count:
+            return values
+        if addressing == ABSOLUTE:
+            stream += length + 1
+        else:
+            unknown += rows.step
+
+
+cdef inline vector minus_dot(vector total, Py_ssize_t count, const scalar* values,
+                             const int32_t* columns, vector* x) noexcept nogil:
+    """The last entries, whose unknowns are the newest, come last."""
+    cdef vector other
+    if count >= 4:
+        other = times(values[0], x[columns[0]]) + times(values[2], x[columns[2]])
+        total = total - times(values[1], x[columns[1]]) - times(values[3], x[columns[3]])
+        while True:
+            count, values, columns = count - 4, values + 4, columns + 4
+            if count < 4:
+                break
+            other = other + (times(values[0], x[columns[0]]) + times(values[2], x[columns[2]]))
+            total = total - times(values[1], x[columns[1]]) - times(values[3], x[columns[3]])
+        total = total - other
+    if count & 2:
+        total = total - times(values[0], x[columns[0]]) - times(values[1], x[columns[1]])
+        values, columns = values + 2, columns + 2
+    if count & 1:
+        total = total - times(values[0], x[columns[0]])
+    return total
+
+
+cdef inline const scalar* scatter_rows(Addressing addressing, Py_ssize_t length, Rows rows,
+                                       const scalar* values, vector* x) noexcept nogil:
+    cdef const int32_t* stream = rows.stream
+    cdef vector* unknown = x
+    cdef vector solved, following = 0
+    if addressing == ABSOLUTE:
+        stream += rows.count * (length + 1)
     else:
-        sweep_rows(kind, 8, scatters, run, values, scale, b, x)
-
-
-cdef inline void sweep_rows(RunKind kind, Py_ssize_t tail, bint scatters, RunView run,
-                            const scalar* values, const scalar* scale, const vector* b,
-                            vector* x) noexcept nogil:
-    if tail < 5:
-        run.head = 0
-    if kind == CHAINED and tail == 0:
-        return
-    if scatters:
-        scatter_rows(kind, tail, run, values, scale, x)
-    else:
-        gather_rows(kind, tail, run, values, scale, b, x)
-
-
-cdef inline void gather_rows(RunKind kind, Py_ssize_t tail, RunView run, const scalar* values,
-                             const scalar* scale, const vector* b, vector* x) noexcept nogil:
-    cdef Py_ssize_t _member, t, row = run.row, head = run.head
-    cdef const int32_t* columns = run.columns
-    cdef const vector* origin = x
-    cdef vector total, previous = 0
-    if kind == CHAINED:
-        previous = x[row - run.step]
-    for _member in range(run.count):
-        if kind == LISTED:
-            row, columns = columns[0], columns + 1
-        else:
-            origin = x + row
-        total = b[row] if scale == NULL else times(scale[row], b[row])
-        if head:
-            total = total - dot_in_fours(head, values, columns, origin)
-        for t in range(tail - (kind == CHAINED)):
-            total = total - times(values[head + t], origin[columns[head + t]])
-        if kind == CHAINED:
-            total = total - times(values[head + tail - 1], previous)
-        x[row] = previous = total
-        values += head + tail
-        if kind == LISTED:
-            columns += head + tail
-        else:
-            row += run.step
-
-
-cdef inline vector dot_in_fours(Py_ssize_t count, const scalar* values, const int32_t* columns,
-                                const vector* x) noexcept nogil:
-    cdef Py_ssize_t t = 4, lane
-    cdef vector sums[4]
-    for lane in range(4):
-        sums[lane] = times(values[lane], x[columns[lane]])
-    while t < count:
-        for lane in range(4):
-            sums[lane] = sums[lane] + times(values[t + lane], x[columns[t + lane]])
-        t += 4
-    return (sums[0] + sums[1]) + (sums[2] + sums[3])
-
-
-cdef inline void scatter_rows(RunKind kind, Py_ssize_t tail, RunView run, const scalar* values,
-                              const scalar* scale, vector* x) noexcept nogil:
-    cdef Py_ssize_t _member, t, lane, head = run.head, length = run.head + tail
-    cdef Py_ssize_t row = run.row + (run.count - 1) * run.step
-    cdef const int32_t* columns = run.columns
-    cdef vector* origin = x
-    cdef vector solved = 0, following = 0
-    values += run.count * length
-    if kind == LISTED:
-        columns += run.count * (length + 1) + 1
-    if kind == CHAINED:
-        following = x[row]
-    for _member in range(run.count):
+        unknown += stream[0] + (rows.count - 1) * rows.step
+        following = unknown[0]
+    while True:
         values -= length
-        if kind == LISTED:
-            columns -= length + 1
-            row = (columns - 1)[0]
-        else:
-            origin = x + row
-        solved = following if kind == CHAINED else x[row]
-        if kind == CHAINED:
-            following = origin[-run.step] - times(conjugate(values[length - 1]), solved)
-        for t in range(tail - (kind == CHAINED) - 1, -1, -1):
-            subtract(&origin[columns[head + t]], values[head + t], solved)
-        t = head
-        while t:
-            t -= 4
-            for lane in range(3, -1, -1):
-                subtract(&origin[columns[t + lane]], values[t + lane], solved)
-        x[row] = solved if scale == NULL else times(conjugate(scale[row]), solved)
-        row -= run.step
-    if kind == CHAINED:
-        x[row] = following
+        if addressing == ABSOLUTE:
+            stream -= length + 1
+            unknown = x + stream[0]
+        solved = following if addressing == CHAINED else unknown[0]
+        if addressing == CHAINED:
+            unknown[0] = solved
+            following = unknown[-rows.step] - times(conjugate(values[length - 1]), solved)
+        subtract_multiple(solved, length - (addressing == CHAINED), values, stream + 1,
+                          x if addressing == ABSOLUTE else unknown)
+        rows.count -= 1
+        if not rows.count:
+            if addressing == CHAINED:
+                unknown[-rows.step] = following
+            return values
+        if addressing != ABSOLUTE:
+            unknown -= rows.step
 
 
-cdef inline void subtract(vector* target, scalar value, vector solved) noexcept nogil:
-    target[0] = target[0] - times(conjugate(value), solved)
+cdef inline void subtract_multiple(vector solved, Py_ssize_t count, const scalar* values,
+                                   const int32_t* columns, vector* x) noexcept nogil:
+    """The last entries, whose unknowns are needed soonest, come first."""
+    cdef const scalar* first = values
+    values, columns = values + count, columns + count
+    if count & 1:
+        values, columns = values - 1, columns - 1
+        subtract_few(solved, 1, values, columns, x)
+    if count & 2:
+        values, columns = values - 2, columns - 2
+        subtract_few(solved, 2, values, columns, x)
+    while values != first:
+        values, columns = values - 4, columns - 4
+        subtract_few(solved, 4, values, columns, x)
+
+
+cdef inline void subtract_few(vector solved, Py_ssize_t count, const scalar* values,
+                              const int32_t* columns, vector* x) noexcept nogil:
+    cdef Py_ssize_t t
+    for t in range(count - 1, -1, -1):
+        x[columns[t]] = x[columns[t]] - times(conjugate(values[t]), solved)
+
+
+cdef inline const scalar* sweep_node(Py_ssize_t count, bint scatters, Py_ssize_t length, Rows rows,
+                                     const scalar* values, vector* x) noexcept nogil:
+    """One load of each column and unknown serves all `count` rows."""
+    cdef const scalar* starts[NODE_ROWS + 1]
+    cdef Py_ssize_t member
+    starts[0] = values - (count * length + count * (count - 1) // 2 if scatters else 0)
+    for member in range(count):
+        starts[member + 1] = starts[member] + length + member
+    if scatters:
+        scatter_node(count, length, rows, &starts[0], x)
+        return starts[0]
+    gather_node(count, length, rows, &starts[0], x)
+    return starts[count]
+
+
+cdef inline void gather_node(Py_ssize_t count, Py_ssize_t length, Rows rows, const scalar** values,
+                             vector* x) noexcept nogil:
+    cdef const int32_t* columns = rows.stream + 1
+    cdef vector* unknowns = x + rows.stream[0]
+    cdef vector totals[NODE_ROWS]
+    cdef vector others[NODE_ROWS]
+    cdef Py_ssize_t member, t = length & 1
+    for member in range(count):
+        totals[member] = unknowns[member * rows.step]
+        others[member] = times(values[member][0], x[columns[0]]) if t else 0
+    while t < length:
+        for member in range(count):
+            others[member] = others[member] + times(values[member][t], x[columns[t]])
+            totals[member] = totals[member] - times(values[member][t + 1], x[columns[t + 1]])
+        t += 2
+    for member in range(count):
+        totals[member] = totals[member] - others[member]
+        for t in range(member):
+            totals[member] = totals[member] - times(values[member][length + t], totals[t])
+        unknowns[member * rows.step] = totals[member]
+
+
+cdef inline void scatter_node(Py_ssize_t count, Py_ssize_t length, Rows rows,
+                              const scalar** values, vector* x) noexcept nogil:
+    cdef const int32_t* columns = rows.stream + 1
+    cdef vector* unknowns = x + rows.stream[0]
+    cdef vector solved[NODE_ROWS]
+    cdef vector total
+    cdef Py_ssize_t member, t
+    for t in range(count - 1, -1, -1):
+        total = unknowns[t * rows.step]
+        for member in range(count - 1, t, -1):
+            total = total - times(conjugate(values[member][length + t]), solved[member])
+        unknowns[t * rows.step] = solved[t] = total
+    for t in range(length - 1, -1, -1):
+        total = x[columns[t]]
+        for member in range(count - 1, -1, -1):
+            total = total - times(conjugate(values[member][t]), solved[member])
+        x[columns[t]] = total

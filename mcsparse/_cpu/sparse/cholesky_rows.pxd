@@ -1,0 +1,110 @@
+"""Rows of IC(0). `work` is zero outside the row's pattern, which drops the fill."""
+
+from libc.math cimport fabs, sqrt
+from libc.stdint cimport int32_t
+
+from mcsparse._cpu.scalars cimport conjugate, is_finite, real_part, scalar
+from mcsparse._cpu.sparse.factor_job cimport (
+    SEARCH_RATIO, Job, fail, is_cholesky_pivot, scaled, search
+)
+from mcsparse._cpu.sparse.layout cimport NODE_ROWS
+
+
+cdef inline void cholesky_row(Job* job, Py_ssize_t row, scalar* work) noexcept nogil:
+    finish_row(job, row, 0, 0, work - max(row - job.reach, 0), 1)
+
+
+cdef inline void cholesky_node(Job* job, Py_ssize_t row, Py_ssize_t count,
+                               scalar* work) noexcept nogil:
+    cdef Py_ssize_t first = job.indptr[row], shared = job.diagonal[row] - first, t, lane
+    cdef const int32_t* columns = job.indices + first
+    cdef const scalar* data = <const scalar*>job.data
+    cdef scalar entries[NODE_ROWS]
+    cdef double squares[NODE_ROWS]
+    work -= max(row - job.reach, 0) * NODE_ROWS
+    for lane in range(count):
+        for t in range(shared):
+            work[columns[t] * NODE_ROWS + lane] = data[job.indptr[row + lane] + t]
+    for lane in range(NODE_ROWS):
+        squares[lane] = 0
+    for t in range(shared):
+        for lane in range(NODE_ROWS):
+            entries[lane] = work[columns[t] * NODE_ROWS + lane]
+        solve_entry(job, columns, t, shared, &entries[0], NODE_ROWS, work, NODE_ROWS)
+        for lane in range(NODE_ROWS):
+            squares[lane] += real_part(entries[lane] * conjugate(entries[lane]))
+    for lane in range(count):
+        finish_row(job, row + lane, shared, squares[lane], work + lane, NODE_ROWS)
+
+
+cdef inline void finish_row(Job* job, Py_ssize_t row, Py_ssize_t done, double squares,
+                            scalar* work, Py_ssize_t stride) noexcept nogil:
+    """`work` holds the row's first `done` entries, whose squares add up to `squares`."""
+    cdef Py_ssize_t first = job.indptr[row], length = job.diagonal[row] - first, t
+    cdef const int32_t* columns = job.indices + first
+    cdef const scalar* data = <const scalar*>job.data + first
+    cdef double start = real_part(data[length]) * job.diagonal_factor, pivot = start - squares
+    cdef scalar entry
+    for t in range(done, length):
+        entry = data[t]
+        solve_entry(job, columns, t, length, &entry, 1, work, stride)
+        pivot -= real_part(entry * conjugate(entry))
+    cdef double factor = sqrt(fabs(pivot)) * (1 / pivot)  # the two run side by side
+    cdef scalar* lower = <scalar*>job.lower + job.lower_starts[row]
+    (<scalar*>job.scale)[row] = entry = <scalar>factor
+    for t in range(length):
+        lower[t] = scaled(work[columns[t] * stride], factor)
+        work[columns[t] * stride] = 0
+    if not (is_cholesky_pivot(pivot, start, data[length]) and is_finite(entry)):
+        fail(job, row, pivot)
+
+
+cdef inline void solve_entry(Job* job, const int32_t* columns, Py_ssize_t t, Py_ssize_t length,
+                             scalar* entries, Py_ssize_t lanes, scalar* work,
+                             Py_ssize_t stride) noexcept nogil:
+    """Turn A's entries in `columns[t]` into the factor's, and add them to `work`."""
+    cdef Py_ssize_t column = columns[t], lane, other, count, earlier, found
+    cdef const scalar* values
+    cdef const int32_t* others
+    for lane in range(lanes):
+        entries[lane] = scaled(entries[lane], real_part((<const scalar*>job.scale)[column]))
+    if t:
+        other, count = job.indptr[column], job.diagonal[column] - job.indptr[column]
+        values, others = <const scalar*>job.lower + job.lower_starts[column], job.indices + other
+        if count <= SEARCH_RATIO * length:
+            while count > 4 and others[3] < columns[0]:  # these would only meet zeros
+                count, values, others = count - 4, values + 4, others + 4
+            subtract_dot(entries, lanes, count, values, others, work, stride)
+        else:
+            for earlier in range(t):
+                found = search(others, count, columns[earlier])
+                if found >= 0:
+                    subtract_dot(entries, lanes, 1, values + found, others + found, work, stride)
+    for lane in range(lanes):
+        work[column * stride + lane] = entries[lane]
+
+
+cdef inline void subtract_dot(scalar* entries, Py_ssize_t lanes, Py_ssize_t count,
+                              const scalar* values, const int32_t* columns, scalar* work,
+                              Py_ssize_t stride) noexcept nogil:
+    cdef const scalar* end = values + count
+    cdef scalar others[NODE_ROWS]
+    cdef Py_ssize_t lane
+    for lane in range(lanes):
+        others[lane] = 0
+    if count & 1:
+        subtract_one(entries, lanes, values[0], work + columns[0] * stride)
+        values, columns = values + 1, columns + 1
+    while values != end:
+        subtract_one(&others[0], lanes, values[0], work + columns[0] * stride)
+        subtract_one(entries, lanes, values[1], work + columns[1] * stride)
+        values, columns = values + 2, columns + 2
+    for lane in range(lanes):
+        entries[lane] = entries[lane] + others[lane]
+
+
+cdef inline void subtract_one(scalar* totals, Py_ssize_t lanes, scalar value,
+                              scalar* known) noexcept nogil:
+    cdef Py_ssize_t lane
+    for lane in range(lanes):
+        totals[lane] = totals[lane] - conjugate(value) * known[lane]

@@ -1,0 +1,75 @@
+"""What the row kernels of all factorizations share.
+
+Every method leaves the unit triangles and row scale of `mcsparse._sparse.interface`, so sweeps
+need no division. A row is built in `work`, a dense window that is indexed by column and moves
+with the row. The rows of a node are built together, each in one lane of a wider window.
+"""
+
+from libc.float cimport DBL_EPSILON, FLT_EPSILON
+from libc.math cimport fabs
+from libc.stdint cimport int32_t, uint8_t
+
+cimport mcsparse._cpu.sparse.inlining
+from mcsparse._cpu.scalars cimport complex64, complex128, scalar
+
+cdef enum:
+    # A row this many times longer than the current one is searched, not walked: that keeps
+    # matrices with dense rows and columns near-linear.
+    SEARCH_RATIO = 16
+    PIVOT_ROUNDING = 4  # an IC pivot within this many epsilons of its diagonal entry is zero
+    DIAGONAL_ROUNDING = 1000  # and an imaginary part within this many is rounding
+
+
+cdef struct Job:
+    const int32_t* indptr
+    const int32_t* diagonal
+    const int32_t* indices
+    const int32_t* lower_starts
+    const int32_t* upper_starts
+    # A struct cannot hold a fused type, so these arrays of scalars are cast where they are used.
+    const void* data
+    void* lower
+    void* upper
+    void* scale
+    void* row_sums  # of the upper triangle, for a modified factor
+    Py_ssize_t reach  # how far left of the diagonal the window must extend
+    double diagonal_factor, modified, boost_tolerance
+    complex128 boost_value
+    uint8_t* boosted  # NULL without a boost
+    bint hermitian, adjusts_pivots
+    # Rows that depend on a bad one have higher numbers, and are skipped. So the lowest bad row
+    # over all threads is where a plain loop would have stopped.
+    Py_ssize_t first_bad
+    complex128 bad_pivot
+
+
+cdef inline void fail(Job* job, Py_ssize_t row, scalar pivot) noexcept nogil:
+    if row < job.first_bad:
+        job.first_bad, job.bad_pivot = row, pivot
+
+
+cdef inline bint is_cholesky_pivot(double pivot, double start, scalar on_diagonal) noexcept nogil:
+    cdef double epsilon = FLT_EPSILON if scalar is float or scalar is complex64 else DBL_EPSILON
+    if scalar is complex64 or scalar is complex128:
+        if not fabs(on_diagonal.imag) <= <double>DIAGONAL_ROUNDING * epsilon * on_diagonal.real:
+            return False
+    return pivot > <double>PIVOT_ROUNDING * epsilon * fabs(start)
+
+
+cdef inline Py_ssize_t search(const int32_t* columns, Py_ssize_t length,
+                              int32_t column) noexcept nogil:
+    """Where the sorted, non-empty `columns` holds `column`, or -1."""
+    cdef Py_ssize_t low = 0, half
+    while length > 1:
+        half = length >> 1
+        low += half if columns[low + half] <= column else 0
+        length -= half
+    return low if columns[low] == column else -1
+
+
+cdef inline scalar scaled(scalar z, double factor) noexcept nogil:
+    if scalar is complex64 or scalar is complex128:
+        z.real, z.imag = z.real * factor, z.imag * factor
+        return z
+    else:
+        return z * <scalar>factor

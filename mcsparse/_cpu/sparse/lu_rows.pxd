@@ -1,0 +1,180 @@
+"""Rows of ILU(0), and of modified IC, which is modified ILU stored as IC.
+
+Fill lands in slots of `work` that nothing reads. Upper rows are stored last column first.
+"""
+
+from libc.math cimport hypot, sqrt
+from libc.stdint cimport int32_t
+
+from mcsparse._cpu.scalars cimport abs1, is_finite, real_part, scalar
+from mcsparse._cpu.sparse.factor_job cimport (
+    SEARCH_RATIO, Job, fail, is_cholesky_pivot, scaled, search
+)
+from mcsparse._cpu.sparse.layout cimport NODE_ROWS
+
+
+cdef inline void lu_row(Job* job, Py_ssize_t row, scalar* work) noexcept nogil:
+    work -= max(row - job.reach, 0)
+    load_row(job, row, work, 1)
+    finish_row(job, row, 0, work, 1)
+
+
+cdef inline void lu_node(Job* job, Py_ssize_t row, Py_ssize_t count, scalar* work) noexcept nogil:
+    cdef Py_ssize_t first = job.indptr[row], middle = job.diagonal[row], p, lane
+    cdef Py_ssize_t stop = job.indptr[row + count]
+    work -= max(row - job.reach, 0) * NODE_ROWS
+    for lane in range(count):
+        load_row(job, row + lane, work + lane, NODE_ROWS)
+    for lane in range(count, NODE_ROWS):  # leftovers there could decay into slow subnormals
+        for p in range(first, middle):
+            work[job.indices[p] * NODE_ROWS + lane] = 0
+    for p in range(first, middle):
+        if not eliminate(job, job.indices[p], stop - first, work, NODE_ROWS, NODE_ROWS):
+            for lane in range(count):
+                eliminate_by_search(job, job.indices[p], row + lane, work + lane, NODE_ROWS)
+    for lane in range(count):
+        finish_row(job, row + lane, middle - first, work + lane, NODE_ROWS)
+
+
+cdef inline void load_row(Job* job, Py_ssize_t row, scalar* work, Py_ssize_t stride) noexcept nogil:
+    cdef const scalar* data = <const scalar*>job.data
+    cdef Py_ssize_t p
+    for p in range(job.indptr[row], job.indptr[row + 1]):
+        work[job.indices[p] * stride] = data[p]
+    if job.adjusts_pivots:
+        work[row * stride] = scaled(work[row * stride], job.diagonal_factor)
+
+
+cdef inline void finish_row(Job* job, Py_ssize_t row, Py_ssize_t done, scalar* work,
+                            Py_ssize_t stride) noexcept nogil:
+    """The row's first `done` columns have been eliminated."""
+    cdef Py_ssize_t first = job.indptr[row], middle = job.diagonal[row], stop = job.indptr[row + 1]
+    cdef const int32_t* indices = job.indices
+    cdef Py_ssize_t p
+    for p in range(first + done, middle):
+        if not eliminate(job, indices[p], stop - first, work, 1, stride):
+            eliminate_by_search(job, indices[p], row, work, stride)
+    cdef scalar pivot = work[row * stride]
+    if job.adjusts_pivots:
+        pivot = adjusted_pivot(job, row, work, stride)
+    cdef scalar inverse = 1 / pivot, entry, check = pivot - pivot
+    cdef scalar* upper = <scalar*>job.upper + job.upper_starts[row] + stop - 1
+    cdef scalar* lower = <scalar*>job.lower + job.lower_starts[row] - first
+    for p in range(middle + 1, stop):
+        upper[-p] = entry = divide(work[indices[p] * stride], pivot, inverse)
+        check = check + entry
+    if job.adjusts_pivots and job.modified:
+        (<scalar*>job.row_sums)[row] = check
+        if job.hermitian:
+            inverse = scale_as_cholesky(job, row, pivot, work, stride)
+    (<scalar*>job.scale)[row] = inverse
+    for p in range(first, middle):
+        lower[p] = entry = work[indices[p] * stride] * inverse
+        check = check + entry
+    if not is_finite(check + inverse):
+        fail(job, row, pivot)
+
+
+cdef inline bint eliminate(Job* job, Py_ssize_t column, Py_ssize_t length, scalar* work,
+                           Py_ssize_t lanes, Py_ssize_t stride) noexcept nogil:
+    """Subtract a multiple of upper row `column`, unless that is far longer than `length`."""
+    cdef Py_ssize_t start = job.diagonal[column] + 1, count = job.indptr[column + 1] - start, lane
+    cdef const int32_t* columns = job.indices + start
+    cdef const scalar* values = <const scalar*>job.upper + job.upper_starts[column] + count
+    cdef scalar multipliers[NODE_ROWS]
+    if count > SEARCH_RATIO * length:
+        return False
+    for lane in range(lanes):
+        multipliers[lane] = work[column * stride + lane]
+    while count >= 4:
+        subtract_few(4, values, columns, &multipliers[0], work, lanes, stride)
+        count, values, columns = count - 4, values - 4, columns + 4
+    if count & 2:
+        subtract_few(2, values, columns, &multipliers[0], work, lanes, stride)
+        values, columns = values - 2, columns + 2
+    if count & 1:
+        subtract_few(1, values, columns, &multipliers[0], work, lanes, stride)
+    return True
+
+
+cdef inline void subtract_few(Py_ssize_t count, const scalar* values_end, const int32_t* columns,
+                              scalar* multipliers, scalar* work, Py_ssize_t lanes,
+                              Py_ssize_t stride) noexcept nogil:
+    cdef Py_ssize_t t, lane
+    cdef scalar value
+    cdef scalar* target
+    for t in range(count):
+        value, target = values_end[-1 - t], work + columns[t] * stride
+        for lane in range(lanes):
+            target[lane] = target[lane] - multipliers[lane] * value
+
+
+cdef inline void eliminate_by_search(Job* job, Py_ssize_t column, Py_ssize_t row, scalar* work,
+                                     Py_ssize_t stride) noexcept nogil:
+    cdef Py_ssize_t start = job.diagonal[column] + 1, count = job.indptr[column + 1] - start, p, t
+    cdef const int32_t* columns = job.indices + start
+    cdef const scalar* values = <const scalar*>job.upper + job.upper_starts[column] + count
+    for p in range(job.indptr[row], job.indptr[row + 1]):
+        t = search(columns, count, job.indices[p])
+        if t >= 0:
+            subtract_few(1, values - t, columns + t, work + column * stride, work, 1, stride)
+
+
+cdef inline scalar adjusted_pivot(Job* job, Py_ssize_t row, scalar* work,
+                                  Py_ssize_t stride) noexcept nogil:
+    cdef scalar pivot = work[row * stride]
+    if job.modified:
+        pivot = pivot + scaled(dropped_fill(job, row, work, stride), job.modified)
+    if job.hermitian:
+        return <scalar>real_part(pivot)
+    if job.boosted == NULL or not magnitude(pivot) <= job.boost_tolerance:
+        return pivot
+    job.boosted[row] = True
+    if scalar is float or scalar is double:
+        return <scalar>job.boost_value.real
+    else:
+        return <scalar>job.boost_value
+
+
+cdef inline scalar dropped_fill(Job* job, Py_ssize_t row, scalar* work,
+                                Py_ssize_t stride) noexcept nogil:
+    """The sum of all updates to the row, less those that landed on its pattern."""
+    cdef const scalar* data = <const scalar*>job.data
+    cdef Py_ssize_t p, column
+    cdef scalar total = 0, start
+    for p in range(job.indptr[row], job.indptr[row + 1]):
+        column = job.indices[p]
+        start = scaled(data[p], job.diagonal_factor) if column == row else data[p]
+        total = total + (start - work[column * stride])
+        if column < row:
+            total = total - work[column * stride] * (<const scalar*>job.row_sums)[column]
+    return total
+
+
+cdef inline scalar scale_as_cholesky(Job* job, Py_ssize_t row, scalar pivot, scalar* work,
+                                     Py_ssize_t stride) noexcept nogil:
+    """Scale the row's columns as IC stores them, and return the row's own scale."""
+    cdef scalar on_diagonal = (<const scalar*>job.data)[job.diagonal[row]]
+    cdef Py_ssize_t p, column
+    if not is_cholesky_pivot(real_part(pivot), real_part(on_diagonal) * job.diagonal_factor,
+                             on_diagonal):
+        fail(job, row, pivot)
+    for p in range(job.indptr[row], job.diagonal[row]):
+        column = job.indices[p]
+        work[column * stride] = work[column * stride] * (<const scalar*>job.scale)[column]
+    return <scalar>sqrt(1 / real_part(pivot))
+
+
+cdef inline scalar divide(scalar value, scalar pivot, scalar inverse) noexcept nogil:
+    # A true division makes equal rows cancel exactly, so that their zero pivot is seen.
+    if scalar is float or scalar is double:
+        return value / pivot
+    else:
+        return 1 if value == pivot else value * inverse
+
+
+cdef inline double magnitude(scalar z) noexcept nogil:
+    if scalar is float or scalar is double:
+        return abs1(z)
+    else:
+        return hypot(z.real, z.imag)
