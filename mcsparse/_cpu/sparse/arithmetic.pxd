@@ -1,7 +1,16 @@
 """Products of stored values with vectors that may be wider than they are."""
 
+from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memcpy
+
 cimport mcsparse._cpu.sparse.inlining
 from mcsparse._cpu.scalars cimport complex64, complex128, scalar
+
+cdef extern from "Python.h":
+    const bint PY_LITTLE_ENDIAN
+
+cdef struct Pair:
+    Py_ssize_t first, second
 
 ctypedef fused vector:
     float
@@ -17,3 +26,10 @@ cdef inline vector times(scalar value, vector x) noexcept nogil:
         return <vector>value * x
     else:
         return x  # Cython compiles every pair of types, but no caller uses this one
+
+
+cdef inline Pair load_pair(const int32_t* indices) noexcept nogil:
+    """Two indices in one load: sweeps are bound by the number of loads."""
+    cdef int64_t both
+    memcpy(&both, indices, sizeof(both))
+    return Pair(<int32_t>both, both >> 32) if PY_LITTLE_ENDIAN else Pair(both >> 32, <int32_t>both)

@@ -1,12 +1,9 @@
 """Rows of IC(0). `work` is zero outside the row's pattern, which drops the fill."""
 
-from libc.math cimport fabs, sqrt
 from libc.stdint cimport int32_t
 
-from mcsparse._cpu.scalars cimport conjugate, is_finite, real_part, scalar
-from mcsparse._cpu.sparse.factor_job cimport (
-    SEARCH_RATIO, Job, fail, is_cholesky_pivot, scaled, search
-)
+from mcsparse._cpu.scalars cimport conjugate, real_part, scalar
+from mcsparse._cpu.sparse.factor_job cimport SEARCH_RATIO, Job, cholesky_scale, scaled, search
 from mcsparse._cpu.sparse.layout cimport NODE_ROWS
 
 
@@ -19,20 +16,20 @@ cdef inline void cholesky_node(Job* job, Py_ssize_t row, Py_ssize_t count,
     cdef Py_ssize_t first = job.indptr[row], shared = job.diagonal[row] - first, t, lane
     cdef const int32_t* columns = job.indices + first
     cdef const scalar* data = <const scalar*>job.data
-    cdef scalar entries[NODE_ROWS]
+    cdef scalar entry
     cdef double squares[NODE_ROWS]
-    work -= max(row - job.reach, 0) * NODE_ROWS
     for lane in range(count):
         for t in range(shared):
-            work[columns[t] * NODE_ROWS + lane] = data[job.indptr[row + lane] + t]
+            work[<Py_ssize_t>columns[t] * NODE_ROWS + lane] = data[job.indptr[row + lane] + t]
+    for t in range(shared):
+        solve_entry(job, columns, t, shared, <const scalar*>work + <Py_ssize_t>columns[t] * NODE_ROWS,
+                    NODE_ROWS, work, NODE_ROWS)
     for lane in range(NODE_ROWS):
         squares[lane] = 0
     for t in range(shared):
         for lane in range(NODE_ROWS):
-            entries[lane] = work[columns[t] * NODE_ROWS + lane]
-        solve_entry(job, columns, t, shared, &entries[0], NODE_ROWS, work, NODE_ROWS)
-        for lane in range(NODE_ROWS):
-            squares[lane] += real_part(entries[lane] * conjugate(entries[lane]))
+            entry = work[<Py_ssize_t>columns[t] * NODE_ROWS + lane]
+            squares[lane] += real_part(entry * conjugate(entry))
     for lane in range(count):
         finish_row(job, row + lane, shared, squares[lane], work + lane, NODE_ROWS)
 
@@ -43,45 +40,45 @@ cdef inline void finish_row(Job* job, Py_ssize_t row, Py_ssize_t done, double sq
     cdef Py_ssize_t first = job.indptr[row], length = job.diagonal[row] - first, t
     cdef const int32_t* columns = job.indices + first
     cdef const scalar* data = <const scalar*>job.data + first
-    cdef double start = real_part(data[length]) * job.diagonal_factor, pivot = start - squares
+    cdef double pivot = real_part(data[length]) * job.diagonal_factor - squares
     cdef scalar entry
     for t in range(done, length):
-        entry = data[t]
-        solve_entry(job, columns, t, length, &entry, 1, work, stride)
+        entry = solve_entry(job, columns, t, length, data + t, 1, work, stride)
         pivot -= real_part(entry * conjugate(entry))
-    cdef double factor = sqrt(fabs(pivot)) * (1 / pivot)  # the two run side by side
+    cdef double factor = cholesky_scale(job, row, pivot, data[length])
     cdef scalar* lower = <scalar*>job.lower + job.lower_starts[row]
-    (<scalar*>job.scale)[row] = entry = <scalar>factor
     for t in range(length):
         lower[t] = scaled(work[columns[t] * stride], factor)
         work[columns[t] * stride] = 0
-    if not (is_cholesky_pivot(pivot, start, data[length]) and is_finite(entry)):
-        fail(job, row, pivot)
 
 
-cdef inline void solve_entry(Job* job, const int32_t* columns, Py_ssize_t t, Py_ssize_t length,
-                             scalar* entries, Py_ssize_t lanes, scalar* work,
-                             Py_ssize_t stride) noexcept nogil:
-    """Turn A's entries in `columns[t]` into the factor's, and add them to `work`."""
-    cdef Py_ssize_t column = columns[t], lane, other, count, earlier, found
-    cdef const scalar* values
-    cdef const int32_t* others
+cdef inline scalar solve_entry(Job* job, const int32_t* columns, Py_ssize_t t, Py_ssize_t length,
+                               const scalar* given, Py_ssize_t lanes, scalar* work,
+                               Py_ssize_t stride) noexcept nogil:
+    """From A's entries in `columns[t]`, add the factor's to `work`, and return the first."""
+    cdef Py_ssize_t column = columns[t], lane, earlier, found
+    cdef Py_ssize_t count = job.diagonal[column] - job.indptr[column] if t else 0
+    cdef const scalar* values = <const scalar*>job.lower + job.lower_starts[column]
+    cdef const int32_t* others = job.indices + job.indptr[column]
+    cdef scalar* target = work + column * stride
+    cdef scalar entries[NODE_ROWS]
     for lane in range(lanes):
-        entries[lane] = scaled(entries[lane], real_part((<const scalar*>job.scale)[column]))
-    if t:
-        other, count = job.indptr[column], job.diagonal[column] - job.indptr[column]
-        values, others = <const scalar*>job.lower + job.lower_starts[column], job.indices + other
-        if count <= SEARCH_RATIO * length:
-            while count > 4 and others[3] < columns[0]:  # these would only meet zeros
-                count, values, others = count - 4, values + 4, others + 4
-            subtract_dot(entries, lanes, count, values, others, work, stride)
-        else:
-            for earlier in range(t):
-                found = search(others, count, columns[earlier])
-                if found >= 0:
-                    subtract_dot(entries, lanes, 1, values + found, others + found, work, stride)
+        entries[lane] = scaled(given[lane], real_part((<const scalar*>job.scale)[column]))
+    if count > SEARCH_RATIO * length:
+        for lane in range(lanes):
+            target[lane] = entries[lane]
+        for earlier in range(t):
+            found = search(others, count, columns[earlier])
+            if found >= 0:
+                subtract_one(target, lanes, values[found], work + others[found] * stride)
+        return target[0]
+    if count:
+        while count > 4 and others[3] < columns[0]:  # these would only meet zeros
+            count, values, others = count - 4, values + 4, others + 4
+        subtract_dot(&entries[0], lanes, count, values, others, work, stride)
     for lane in range(lanes):
-        work[column * stride + lane] = entries[lane]
+        target[lane] = entries[lane]
+    return entries[0]
 
 
 cdef inline void subtract_dot(scalar* entries, Py_ssize_t lanes, Py_ssize_t count,

@@ -1,18 +1,28 @@
 """Run a factorization over the rows of a layout, on one thread or several."""
 
-from libc.stdint cimport int32_t, uint8_t
+from libc.stdint cimport uint8_t
 
+from mcsparse._cpu.atomics cimport prefetch
 from mcsparse._cpu.scalars cimport is_finite, scalar
 from mcsparse._cpu.sparse.cholesky_rows cimport cholesky_node, cholesky_row
 from mcsparse._cpu.sparse.factor_job cimport Job
-from mcsparse._cpu.sparse.layout cimport LISTED, NODE, NODE_ROWS, Layout, Row, Run, row_of
+from mcsparse._cpu.sparse.layout cimport (
+    CACHED_ENTRIES, NODE, NODE_ROWS, STENCIL, Layout, Row, Run, row_of
+)
 from mcsparse._cpu.sparse.lu_rows cimport lu_node, lu_row
+from mcsparse._cpu.sparse.stencil_rows cimport (
+    MAX_LENGTH, Program, cholesky_stencil_row, find_neighbours, lu_stencil_row
+)
+from mcsparse._cpu.sparse.survey cimport Survey, far_end_of
 from mcsparse._cpu.sparse.tasks cimport Cursor, Queue, next_task, start_cursor
 
+cdef enum:
+    AHEAD = 8  # rows
 
-def factor(const int32_t[::1] indptr, const int32_t[::1] diagonal, const int32_t[::1] indices,
-           const scalar[::1] data, Layout lower, Layout upper, scalar[::1] lower_values,
-           scalar[::1] upper_values, scalar[::1] scale, scalar[::1] row_sums, scalar[::1] work,
+
+def factor(Survey pattern, const scalar[::1] data, Layout lower, Layout upper,
+           scalar[::1] lower_values, scalar[::1] upper_values, scalar[::1] scale,
+           scalar[::1] row_sums, scalar[::1] work,
            Py_ssize_t reach, recipe, uint8_t[::1] boosted, Py_ssize_t limit, Queue queue):
     """Factor the rows below `limit`, which all store a diagonal entry.
 
@@ -20,11 +30,16 @@ def factor(const int32_t[::1] indptr, const int32_t[::1] diagonal, const int32_t
     rows and then, if there are nodes, theirs. Returns the first bad row and its pivot, or None.
     """
     cdef Job job = Job(
-        &indptr[0], &diagonal[0], &indices[0], lower.starts, NULL, &data[0], &lower_values[0], NULL,
-        &scale[0], NULL, reach, 1 + recipe.shift, recipe.modified, 0, 0, NULL, recipe.kind == "ic",
-        bool(recipe.shift or recipe.modified or recipe.boost), limit, 0)
+        pattern.indptr, pattern.diagonal, pattern.indices, pattern.stencils, lower.starts, NULL,
+        &data[0], &lower_values[0], NULL, &scale[0], NULL, reach, 1 + recipe.shift,
+        recipe.modified, 0, 0, NULL, recipe.kind == "ic",
+        bool(recipe.shift or recipe.modified or recipe.boost),
+        lower.n_entries > CACHED_ENTRIES, limit, 0)
+    cdef Program program
+    cdef bint counts_rows = queue is not None and queue.counts_rows
     cdef Cursor task = start_cursor(lower, queue, False)
     cdef scalar* node_work = &work[work.shape[0] // (1 + NODE_ROWS)]
+    program.stencil = -1
     if upper is not None:
         job.upper_starts, job.upper = upper.starts, &upper_values[0]
     if row_sums is not None:
@@ -34,29 +49,57 @@ def factor(const int32_t[::1] indptr, const int32_t[::1] diagonal, const int32_t
         job.boosted = &boosted[0]
     with nogil:
         while next_task(lower, &task):
-            if task.n_rows and lower.tile_is_sorted[task.tile]:
+            if counts_rows:
+                factor_rows(&job, task.first, task.stop - task.first, &work[0])
+            elif task.n_rows and lower.tile_is_sorted[task.tile]:
                 factor_rows(&job, task.first_row, task.n_rows, &work[0])  # in A's own order
             else:
-                factor_runs(&job, lower, &task, &work[0], node_work)
+                factor_runs(&job, &program, lower, &task, &work[0], node_work)
     return (job.first_bad, job.bad_pivot) if job.first_bad < limit else None
 
 
-cdef void factor_runs(Job* job, Layout lower, const Cursor* task, scalar* work,
+cdef void factor_runs(Job* job, Program* program, Layout lower, const Cursor* task, scalar* work,
                       scalar* node_work) noexcept nogil:
     cdef Py_ssize_t number, member, first
     cdef const Run* run
     for number in range(task.first, task.stop):
         run = &lower.runs[number]
         first = row_of(lower, run, 0).number
-        if run.kind == LISTED:
+        if run.kind == STENCIL and job.boosted == NULL and not job.modified:
+            factor_stencil(job, program, first, min(first + run.count, job.first_bad), work)
+        elif run.kind != NODE or first + run.count > job.first_bad:
             for member in range(run.count):
                 factor_rows(job, row_of(lower, run, member).number, 1, work)
-        elif run.kind != NODE or first + run.count > job.first_bad:
-            factor_rows(job, first, run.count, work)
-        elif job.upper != NULL:
-            lu_node(job, first, run.count, node_work)
         else:
-            cholesky_node(job, first, run.count, node_work)
+            factor_node(job, first, run.count, node_work)
+
+
+cdef void factor_node(Job* job, Py_ssize_t first, Py_ssize_t count, scalar* work) noexcept nogil:
+    work -= max(first - job.reach, 0) * NODE_ROWS
+    if job.upper != NULL:
+        lu_node(job, first, count, opaque(work))
+    else:
+        cholesky_node(job, first, count, opaque(work))
+
+
+cdef inline scalar* opaque(scalar* pointer) noexcept nogil:
+    """Hide how a pointer was made, or the compiler does not see that its lanes are adjacent."""
+    cdef volatile Py_ssize_t address = <Py_ssize_t>pointer
+    return <scalar*>address
+
+
+cdef void factor_stencil(Job* job, Program* program, Py_ssize_t first, Py_ssize_t stop,
+                         scalar* work) noexcept nogil:
+    cdef const scalar* neighbours[MAX_LENGTH]
+    cdef Py_ssize_t row
+    cdef bint is_lu = job.upper != NULL
+    for row in range(first, stop):
+        if not find_neighbours(job, program, row, is_lu, &neighbours[0]):
+            factor_rows(job, row, 1, work)
+        elif is_lu:
+            lu_stencil_row(job, program, row, &neighbours[0])
+        else:
+            cholesky_stencil_row(job, program, row, &neighbours[0])
 
 
 cdef inline void factor_rows(Job* job, Py_ssize_t first, Py_ssize_t count,
@@ -70,6 +113,9 @@ cdef inline void factor_rows(Job* job, Py_ssize_t first, Py_ssize_t count,
 cdef void lu_rows(Job* job, Py_ssize_t first, Py_ssize_t stop, scalar* work) noexcept nogil:
     cdef Py_ssize_t row
     for row in range(first, stop):
+        if job.prefetches and row + AHEAD < stop:  # a sorted tile scatters its rows' values
+            prefetch(<scalar*>job.lower + job.lower_starts[row + AHEAD])
+            prefetch(<scalar*>job.upper + job.upper_starts[row + AHEAD])
         lu_row(job, row, work)
 
 
@@ -79,8 +125,8 @@ cdef void cholesky_rows(Job* job, Py_ssize_t first, Py_ssize_t stop, scalar* wor
         cholesky_row(job, row, work)
 
 
-def scale_triangle(const int32_t[::1] indptr, const int32_t[::1] diagonal, const scalar[::1] data,
-                   Layout layout, scalar[::1] values, scalar[::1] scale, Py_ssize_t limit):
+def scale_triangle(Survey pattern, const scalar[::1] data, Layout layout, scalar[::1] values,
+                   scalar[::1] scale, Py_ssize_t limit):
     """Store the rows below `limit` divided by their diagonal entries; returns as `factor` does.
 
     Without `scale`, the diagonal is taken as 1.
@@ -95,9 +141,9 @@ def scale_triangle(const int32_t[::1] indptr, const int32_t[::1] diagonal, const
                 if row.number >= first_bad:
                     continue
                 if scale is not None:
-                    pivot = data[diagonal[row.number]]
+                    pivot = data[pattern.diagonal[row.number]]
                     scale[row.number] = inverse = 1 / pivot
-                far_end = indptr[row.number] if layout.step > 0 else indptr[row.number + 1] - 1
+                far_end = far_end_of(pattern, row.number, layout.step)
                 start, check = layout.starts[row.number], (pivot - pivot) + inverse
                 for t in range(row.length):
                     values[start + t] = data[far_end + t * layout.step] * inverse
@@ -105,4 +151,4 @@ def scale_triangle(const int32_t[::1] indptr, const int32_t[::1] diagonal, const
                 if not is_finite(check):
                     first_bad = row.number
     if first_bad < limit:
-        return first_bad, 1 if scale is None else data[diagonal[first_bad]]
+        return first_bad, 1 if scale is None else data[pattern.diagonal[first_bad]]

@@ -6,11 +6,11 @@ with the row. The rows of a node are built together, each in one lane of a wider
 """
 
 from libc.float cimport DBL_EPSILON, FLT_EPSILON
-from libc.math cimport fabs
+from libc.math cimport fabs, sqrt
 from libc.stdint cimport int32_t, uint8_t
 
 cimport mcsparse._cpu.sparse.inlining
-from mcsparse._cpu.scalars cimport complex64, complex128, scalar
+from mcsparse._cpu.scalars cimport complex64, complex128, is_finite, real_part, scalar
 
 cdef enum:
     # A row this many times longer than the current one is searched, not walked: that keeps
@@ -24,6 +24,7 @@ cdef struct Job:
     const int32_t* indptr
     const int32_t* diagonal
     const int32_t* indices
+    const uint8_t* stencils
     const int32_t* lower_starts
     const int32_t* upper_starts
     # A struct cannot hold a fused type, so these arrays of scalars are cast where they are used.
@@ -36,7 +37,7 @@ cdef struct Job:
     double diagonal_factor, modified, boost_tolerance
     complex128 boost_value
     uint8_t* boosted  # NULL without a boost
-    bint hermitian, adjusts_pivots
+    bint hermitian, adjusts_pivots, prefetches
     # Rows that depend on a bad one have higher numbers, and are skipped. So the lowest bad row
     # over all threads is where a plain loop would have stopped.
     Py_ssize_t first_bad
@@ -48,12 +49,27 @@ cdef inline void fail(Job* job, Py_ssize_t row, scalar pivot) noexcept nogil:
         job.first_bad, job.bad_pivot = row, pivot
 
 
-cdef inline bint is_cholesky_pivot(double pivot, double start, scalar on_diagonal) noexcept nogil:
+cdef inline double cholesky_scale(Job* job, Py_ssize_t row, double pivot,
+                                  scalar on_diagonal) noexcept nogil:
+    """Check an IC pivot, and store and return the inverse of its square root."""
     cdef double epsilon = FLT_EPSILON if scalar is float or scalar is complex64 else DBL_EPSILON
+    cdef double start = real_part(on_diagonal) * job.diagonal_factor
+    cdef double factor = sqrt(fabs(pivot)) * (1 / pivot)  # the two run side by side
+    cdef bint is_good = pivot > <double>PIVOT_ROUNDING * epsilon * fabs(start)
     if scalar is complex64 or scalar is complex128:
-        if not fabs(on_diagonal.imag) <= <double>DIAGONAL_ROUNDING * epsilon * on_diagonal.real:
-            return False
-    return pivot > <double>PIVOT_ROUNDING * epsilon * fabs(start)
+        is_good &= fabs(on_diagonal.imag) <= <double>DIAGONAL_ROUNDING * epsilon * on_diagonal.real
+    (<scalar*>job.scale)[row] = <scalar>factor
+    if not (is_good and is_finite(<scalar>factor)):
+        fail(job, row, pivot)
+    return factor
+
+
+cdef inline scalar divide(scalar value, scalar pivot, scalar inverse) noexcept nogil:
+    # A true division makes equal rows cancel exactly, so that their zero pivot is seen.
+    if scalar is float or scalar is double:
+        return value / pivot
+    else:
+        return 1 if value == pivot else value * inverse
 
 
 cdef inline Py_ssize_t search(const int32_t* columns, Py_ssize_t length,

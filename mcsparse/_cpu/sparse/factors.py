@@ -67,7 +67,7 @@ class Factor:
         plan = self._plan
         data = np.zeros(len(plan.indices), self.dtype)
         for triangle, values, scale, _ in self._stored:
-            data[triangle.layout.sources(plan.indptr)] = values[:-1]
+            data[triangle.layout.sources(plan.survey)] = values[:-1]
             if scale is not None:
                 data[plan.diagonal] = scale
         return data
@@ -119,7 +119,8 @@ def _run(
         if n_threads == 1:
             kernel(*arguments, None)
         else:
-            triangle.share(functools.partial(kernel, *arguments), n_threads, scatters)
+            purpose = "scatter" if scatters else "gather"
+            triangle.share(functools.partial(kernel, *arguments), purpose, n_threads)
         b = b_rows = None
 
 

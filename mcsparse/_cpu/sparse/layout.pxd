@@ -3,6 +3,7 @@ from libc.stdint cimport int16_t, int32_t, uint8_t
 
 cdef enum:
     NODE_ROWS = 4  # the most that a node has
+    CACHED_ENTRIES = 1000000  # past this many in a triangle, prefetching pays
 
 
 cdef enum RunKind:  # and what a run keeps in the stream
@@ -26,7 +27,7 @@ cdef struct Row:
 
 
 cdef class Layout:
-    cdef readonly Py_ssize_t n, n_runs, n_entries, tile_rows
+    cdef readonly Py_ssize_t n, n_runs, n_entries, stream_size, tile_rows
     cdef readonly int step  # 1 for a lower triangle, -1 for an upper one
     cdef readonly Py_ssize_t reach  # the largest distance of an entry from the diagonal
     cdef readonly double mean_reach

@@ -10,6 +10,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memset
 
 cimport mcsparse._cpu.sparse.inlining
+from mcsparse._cpu.sparse.survey cimport NO_STENCIL, Survey, far_end_of
 
 import numpy as np
 
@@ -17,7 +18,6 @@ cdef enum:
     MIN_TILE = 2048
     MAX_TILE = 16384  # for scattered matrices, where only a large tile has work for many threads
     RUN_ROWS = 256  # threads share work at the ends of runs
-    MIN_STENCIL_ROWS = 4
     MIN_NODE_LENGTH = 6
     LENGTH_CLASSES = 32  # rows of this length or more are sorted as one class
     KEYS_PER_ROW = 12  # a tile that needs more sort keys than this is too deep to gain
@@ -29,12 +29,14 @@ cdef struct Builder:
     const int32_t* indptr
     const int32_t* diagonal
     const int32_t* indices
+    const uint8_t* stencils
     Run* runs
     int32_t* stream
     int32_t* starts
     Py_ssize_t n_runs, stream_size, n_entries, reach
-    bint has_nodes
-    int32_t* order  # of a sorted tile's rows
+    bint may_sort, has_nodes
+    int32_t key_rounding  # makes a key start a new level
+    int32_t* order  # of rows that are about to be listed
     int32_t* keys  # of the tile's rows; the slot before them stands for every earlier row
     int32_t* key_starts
 
@@ -42,20 +44,22 @@ cdef struct Builder:
 cdef class Layout:
     """The runs of one strict triangle of a canonical CSR pattern."""
 
-    def __init__(self, const int32_t[::1] indptr, const int32_t[::1] diagonal,
-                 const int32_t[::1] indices, bint lower):
-        cdef Py_ssize_t n = diagonal.shape[0], tile, n_tiles, number, count
+    def __init__(self, Survey pattern, bint lower, bint may_sort=True):
+        cdef Py_ssize_t n = pattern.n, tile, n_tiles, number, count
         cdef Builder builder
         memset(&builder, 0, sizeof(builder))
-        builder.n, builder.step, builder.indptr = n, 1 if lower else -1, &indptr[0]
-        builder.diagonal = &diagonal[0] if n else NULL
-        builder.indices = &indices[0] if indices.shape[0] else builder.indptr  # never read
+        builder.n, builder.step, builder.may_sort = n, 1 if lower else -1, may_sort
+        builder.indptr, builder.indices = pattern.indptr, pattern.indices
+        builder.diagonal, builder.stencils = pattern.diagonal, pattern.stencils
         self.n, self.step, self.mean_reach = n, builder.step, sample_reach(&builder)
         self.tile_rows = tile = max(MIN_TILE, min(<Py_ssize_t>self.mean_reach, MAX_TILE))
+        builder.key_rounding = LENGTH_CLASSES - 1 if tile == MAX_TILE else 0
         n_tiles = (n + tile - 1) // tile
 
         runs, starts = np.empty(3 * n + 1, np.int32), np.empty(n + 1, np.int32)
-        stream = np.empty(indices.shape[0] + n + 1, np.int32)
+        count = pattern.n_lower if lower else pattern.indptr[n] - pattern.n_lower
+        stream = np.empty(count + 1 + (n if lower or pattern.structural_zero is not None else 0),
+                          np.int32)
         scratch = np.empty((2 + KEYS_PER_ROW) * min(tile, n) + 2, np.int32)
         tiles = np.empty(n_tiles + 1, np.int32), np.empty(n_tiles + 1, np.uint8)
         cdef int32_t[::1] tile_starts = tiles[0]
@@ -72,15 +76,30 @@ cdef class Layout:
                                           add_tile(&builder, n - 1 - number * tile, count, -1))
             tile_starts[n_tiles] = builder.n_runs
 
-        runs.resize(3 * builder.n_runs + 1, refcheck=False)
-        stream.resize(builder.stream_size + 1, refcheck=False)
+        runs, stream = trimmed(runs, 3 * builder.n_runs), trimmed(stream, builder.stream_size)
         self.arrays = runs, stream, starts, *tiles
         self.runs, self.stream, self.starts = <Run*>address(runs), address(stream), address(starts)
         self.tile_starts, self.tile_is_sorted = &tile_starts[0], &tile_is_sorted[0]
         self.n_runs, self.n_entries = builder.n_runs, builder.n_entries
+        self.stream_size = builder.stream_size
         self.reach, self.has_nodes = builder.reach, builder.has_nodes
 
-    def sources(self, const int32_t[::1] indptr):
+    @property
+    def is_sorted_band(self):
+        """Whether most tiles are sorted although the entries lie near the diagonal."""
+        n_tiles = (self.n + self.tile_rows - 1) // self.tile_rows
+        return self.tile_rows < MAX_TILE and 2 * self.arrays[4][:n_tiles].sum() > n_tiles
+
+    def rows_before_runs(self):
+        """How many rows precede each run, and the end."""
+        result = np.zeros(self.n_runs + 1, np.int32)
+        cdef int32_t[::1] before = result
+        cdef Py_ssize_t number
+        for number in range(self.n_runs):
+            before[number + 1] = before[number] + self.runs[number].count
+        return result
+
+    def sources(self, Survey pattern):
         """The position in the CSR arrays of each stored value."""
         result = np.empty(self.n_entries, np.intp)
         cdef Py_ssize_t[::1] sources = result
@@ -90,10 +109,15 @@ cdef class Layout:
             for number in range(self.n_runs):
                 for member in range(self.runs[number].count):
                     row = row_of(self, &self.runs[number], member)
-                    far_end = indptr[row.number] if self.step > 0 else indptr[row.number + 1] - 1
+                    far_end = far_end_of(pattern, row.number, self.step)
                     for t in range(row.length):
                         sources[self.starts[row.number] + t] = far_end + t * self.step
         return result
+
+
+cdef trimmed(array, Py_ssize_t size):
+    # Shrinking in place would keep malloc from reusing the pages for the next layout.
+    return array if 10 * size > 9 * len(array) else array[:size + 1].copy()
 
 
 cdef int32_t* address(int32_t[::1] array):
@@ -126,41 +150,25 @@ cdef double sample_reach(const Builder* builder) noexcept nogil:
 cdef inline bint add_tile(Builder* builder, Py_ssize_t first, Py_ssize_t count,
                           int step) noexcept nogil:
     """Add the rows from `first` on, and say whether they were sorted."""
-    cdef Py_ssize_t member, first_run = builder.n_runs
-    if (shares_columns(builder, first, count, step)
-            or not sort_by_level(builder, first, count, step)):
-        add_in_natural_order(builder, first, count, step)
-        return False
-    for member in range(count):
-        add_listed_row(builder, csr_row(builder, builder.order[member], step), first_run, step)
-    return True
+    cdef Py_ssize_t n_keys = 0
+    if builder.may_sort and not shares_columns(builder, first, count, step):
+        n_keys = find_keys(builder, first, count, step)
+    if 0 < n_keys <= KEYS_PER_ROW * count:
+        add_in_key_order(builder, first, count, n_keys, step)
+        return True
+    add_in_natural_order(builder, first, count, step)
+    return False
 
 
 cdef bint shares_columns(const Builder* builder, Py_ssize_t first, Py_ssize_t count,
                          int step) noexcept nogil:
-    """Whether most of a sample of the rows would continue a stencil or a node."""
+    """Whether most of a sample of the rows are in a stencil or continue a node."""
     cdef Py_ssize_t sample, row, n_samples = (count - 1) // SAMPLE_STEP, stencil = 0, node = 0
     for sample in range(n_samples):
         row = first + sample * SAMPLE_STEP * step
-        stencil += continue_stencil(builder, row, 1, step)
+        stencil += builder.stencils[row] != NO_STENCIL
         node += continues_node(builder, csr_row(builder, row, step), step)
     return 4 * stencil >= 3 * n_samples or 5 * node >= 2 * n_samples
-
-
-cdef inline bint continue_stencil(const Builder* builder, Py_ssize_t row, Py_ssize_t count,
-                                  int step) noexcept nogil:
-    """Whether the `count` rows after `row` have its offsets, in both triangles."""
-    cdef const int32_t* indptr = builder.indptr + (row if step > 0 else row - count)
-    cdef const int32_t* indices = builder.indices + indptr[0]
-    cdef int32_t length = indptr[1] - indptr[0], differences = 0
-    cdef Py_ssize_t t
-    for t in range(1, count + 1):
-        differences |= indptr[t + 1] - indptr[t] - length
-    if differences:
-        return False
-    for t in range(count * length):
-        differences |= indices[t + length] - indices[t] - 1
-    return not differences
 
 
 cdef inline bint continues_node(const Builder* builder, Row row, int step) noexcept nogil:
@@ -177,87 +185,107 @@ cdef inline bint continues_node(const Builder* builder, Row row, int step) noexc
 
 cdef inline Py_ssize_t stencil_size(const Builder* builder, Py_ssize_t first, Py_ssize_t limit,
                                     int step) noexcept nogil:
-    """How many of `limit` rows have the first one's offsets, or 1 if too few do."""
-    cdef Py_ssize_t size = MIN_STENCIL_ROWS, stride = 32
-    if limit < size or not continue_stencil(builder, first, size - 1, step):
-        return 1
-    while stride:
-        if size + stride <= limit and continue_stencil(builder, first + (size - 1) * step, stride,
-                                                       step):
-            size += stride
-        else:
-            stride >>= 1
+    cdef const uint8_t* stencils = builder.stencils + first
+    cdef Py_ssize_t size = 1
+    while size < limit and stencils[size * step] == stencils[0] != NO_STENCIL:
+        size += 1
     return size
 
 
 cdef inline void add_in_natural_order(Builder* builder, Py_ssize_t first, Py_ssize_t count,
                                       int step) noexcept nogil:
-    cdef Py_ssize_t size, first_run = builder.n_runs
+    cdef Py_ssize_t size, n_listed = 0
+    cdef RunKind kind
     cdef Row row, last
     while count:
         row = last = csr_row(builder, first, step)
         size = stencil_size(builder, first, min(count, RUN_ROWS), step)
+        kind = STENCIL if size > 1 else NODE
+        while kind == NODE and size < min(count, NODE_ROWS) and continues_node(builder, last, step):
+            last, size = csr_row(builder, last.number + step, step), size + 1
+        if size == 1:
+            builder.order[n_listed], n_listed = first, n_listed + 1
+        if n_listed and (size > 1 or count == 1):
+            add_listed_rows(builder, builder.order, n_listed, step)
+            n_listed = 0
         if size > 1:
-            add_run(builder, STENCIL, row, row, size, step)
-        else:
-            while size < min(count, NODE_ROWS) and continues_node(builder, last, step):
-                last, size = csr_row(builder, last.number + step, step), size + 1
-            if size > 1:
-                add_run(builder, NODE, row, last, size, step)
-            else:
-                add_listed_row(builder, row, first_run, step)
+            add_shared_run(builder, kind, row, last, size, step)
         first, count = first + size * step, count - size
 
 
-cdef inline void add_run(Builder* builder, RunKind kind, Row first, Row longest, Py_ssize_t count,
-                         int step) noexcept nogil:
-    cdef Py_ssize_t member, start = builder.n_entries, length = first.length
+cdef inline void add_shared_run(Builder* builder, RunKind kind, Row first, Row longest,
+                                Py_ssize_t count, int step) noexcept nogil:
+    cdef Py_ssize_t member
+    cdef int32_t start = builder.n_entries, length = first.length
+    cdef int32_t* starts = builder.starts + first.number
     builder.runs[builder.n_runs] = Run(builder.stream_size, length, count, kind)
     builder.n_runs += 1
     builder.has_nodes |= kind == NODE
-    add_to_stream(builder, first.number, longest, first.number if kind == STENCIL else 0, step)
+    write_row(builder.stream + builder.stream_size, first.number, longest,
+              first.number if kind == STENCIL else 0, step)
+    builder.stream_size += 1 + longest.length
+    builder.reach = max(builder.reach, reach_of(longest, step))
     for member in range(count):
-        builder.starts[first.number + member * step] = start
+        starts[member * step] = start
         start += length + (member if kind == NODE else 0)
     builder.n_entries = start
 
 
-cdef inline void add_listed_row(Builder* builder, Row row, Py_ssize_t first_run,
-                                int step) noexcept nogil:
-    cdef Run* run = builder.runs + max(builder.n_runs - 1, 0)
-    if (builder.n_runs > first_run and run.length == row.length and run.kind == LISTED
-            and run.count < RUN_ROWS):
-        run.count += 1
-    else:
-        builder.runs[builder.n_runs] = Run(builder.stream_size, row.length, 1, LISTED)
-        builder.n_runs += 1
-    add_to_stream(builder, row.number, row, 0, step)
-    builder.starts[row.number] = builder.n_entries
-    builder.n_entries += row.length
-
-
-cdef inline void add_to_stream(Builder* builder, Py_ssize_t number, Row row, int32_t origin,
-                               int step) noexcept nogil:
+cdef inline void add_listed_rows(Builder* builder, const int32_t* rows, Py_ssize_t count,
+                                 int step) noexcept nogil:
     cdef int32_t* stream = builder.stream + builder.stream_size
+    cdef Py_ssize_t member = 0, first, stop, length, start = builder.n_entries, reach = builder.reach
+    cdef Row row = csr_row(builder, rows[0], step)
+    while member < count:
+        first, stop, length = member, min(member + RUN_ROWS, count), row.length
+        builder.runs[builder.n_runs] = Run(stream - builder.stream, length, 0, LISTED)
+        while member < stop and row.length == length:
+            write_row(stream, row.number, row, 0, step)
+            builder.starts[row.number] = start
+            stream, start, member = stream + 1 + length, start + length, member + 1
+            reach = max(reach, reach_of(row, step))
+            row = csr_row(builder, rows[min(member, count - 1)], step)
+        builder.runs[builder.n_runs].count = member - first
+        builder.n_runs += 1
+    builder.stream_size, builder.n_entries, builder.reach = stream - builder.stream, start, reach
+
+
+cdef inline void write_row(int32_t* stream, Py_ssize_t number, Row row, int32_t origin,
+                           int step) noexcept nogil:
     cdef Py_ssize_t t
     stream[0] = number
     for t in range(row.length):
         stream[1 + t] = row.columns[t * step] - origin
-    builder.stream_size += 1 + row.length
-    builder.reach = max(builder.reach, reach_of(row, step))
 
 
-cdef inline bint sort_by_level(Builder* builder, Py_ssize_t first, Py_ssize_t count,
-                               int step) noexcept nogil:
-    """Fill `order` with the tile's rows, unless its levels are too narrow to gain.
+cdef inline void add_in_key_order(Builder* builder, Py_ssize_t first, Py_ssize_t count,
+                                  Py_ssize_t n_keys, int step) noexcept nogil:
+    cdef const int32_t* keys = builder.keys
+    cdef int32_t* cursors = builder.key_starts
+    cdef int32_t total = 0
+    cdef Py_ssize_t member, key
+    memset(cursors, 0, n_keys * sizeof(int32_t))
+    for member in range(count):
+        cursors[keys[member]] += 1
+    for key in range(n_keys):
+        cursors[key], total = total, total + cursors[key]
+    for member in range(count):
+        key = keys[member]
+        builder.order[cursors[key]], cursors[key] = first + member * step, cursors[key] + 1
+    add_listed_rows(builder, builder.order, count, step)
+
+
+cdef inline Py_ssize_t find_keys(Builder* builder, Py_ssize_t first, Py_ssize_t count,
+                                 int step) noexcept nogil:
+    """Fill `keys`, and return one more than the largest.
 
     A row's key is the smallest that exceeds those of the rows it needs and equals its length
-    modulo LENGTH_CLASSES.
+    modulo LENGTH_CLASSES. That gives the longest runs; in a scattered matrix they are long anyway,
+    and whole levels serve threads better.
     """
     cdef Py_ssize_t member, t
-    cdef int32_t key, n_keys = 0, total = 0
+    cdef int32_t key, largest = 0
     cdef int32_t* keys = builder.keys
-    cdef int32_t* key_starts = builder.key_starts
     cdef Row row
     (keys - 1)[0] = -1
     for member in range(count):
@@ -265,19 +293,8 @@ cdef inline bint sort_by_level(Builder* builder, Py_ssize_t first, Py_ssize_t co
         key = -1
         for t in range(row.length):
             key = max(key, keys[max((row.columns[t * step] - first) * step, -1)])
-        key += 1
+        key = (key | builder.key_rounding) + 1
         key += (min(row.length, LENGTH_CLASSES - 1) - key) & (LENGTH_CLASSES - 1)
         keys[member] = key
-        n_keys = max(n_keys, key + 1)
-    if n_keys > KEYS_PER_ROW * count:
-        return False
-
-    memset(key_starts, 0, n_keys * sizeof(int32_t))
-    for member in range(count):
-        key_starts[keys[member]] += 1
-    for t in range(n_keys):
-        key_starts[t], total = total, total + key_starts[t]
-    for member in range(count):
-        builder.order[key_starts[keys[member]]] = first + member * step
-        key_starts[keys[member]] += 1
-    return True
+        largest = max(largest, key)
+    return largest + 1

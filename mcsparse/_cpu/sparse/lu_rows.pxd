@@ -3,12 +3,12 @@
 Fill lands in slots of `work` that nothing reads. Upper rows are stored last column first.
 """
 
-from libc.math cimport hypot, sqrt
+from libc.math cimport hypot
 from libc.stdint cimport int32_t
 
 from mcsparse._cpu.scalars cimport abs1, is_finite, real_part, scalar
 from mcsparse._cpu.sparse.factor_job cimport (
-    SEARCH_RATIO, Job, fail, is_cholesky_pivot, scaled, search
+    SEARCH_RATIO, Job, cholesky_scale, divide, fail, scaled, search
 )
 from mcsparse._cpu.sparse.layout cimport NODE_ROWS
 
@@ -22,12 +22,11 @@ cdef inline void lu_row(Job* job, Py_ssize_t row, scalar* work) noexcept nogil:
 cdef inline void lu_node(Job* job, Py_ssize_t row, Py_ssize_t count, scalar* work) noexcept nogil:
     cdef Py_ssize_t first = job.indptr[row], middle = job.diagonal[row], p, lane
     cdef Py_ssize_t stop = job.indptr[row + count]
-    work -= max(row - job.reach, 0) * NODE_ROWS
     for lane in range(count):
         load_row(job, row + lane, work + lane, NODE_ROWS)
     for lane in range(count, NODE_ROWS):  # leftovers there could decay into slow subnormals
         for p in range(first, middle):
-            work[job.indices[p] * NODE_ROWS + lane] = 0
+            work[<Py_ssize_t>job.indices[p] * NODE_ROWS + lane] = 0
     for p in range(first, middle):
         if not eliminate(job, job.indices[p], stop - first, work, NODE_ROWS, NODE_ROWS):
             for lane in range(count):
@@ -103,10 +102,13 @@ cdef inline void subtract_few(Py_ssize_t count, const scalar* values_end, const 
     cdef Py_ssize_t t, lane
     cdef scalar value
     cdef scalar* target
+    cdef scalar updated[NODE_ROWS]
     for t in range(count):
         value, target = values_end[-1 - t], work + columns[t] * stride
         for lane in range(lanes):
-            target[lane] = target[lane] - multipliers[lane] * value
+            updated[lane] = target[lane] - multipliers[lane] * value
+        for lane in range(lanes):
+            target[lane] = updated[lane]
 
 
 cdef inline void eliminate_by_search(Job* job, Py_ssize_t column, Py_ssize_t row, scalar* work,
@@ -156,21 +158,10 @@ cdef inline scalar scale_as_cholesky(Job* job, Py_ssize_t row, scalar pivot, sca
     """Scale the row's columns as IC stores them, and return the row's own scale."""
     cdef scalar on_diagonal = (<const scalar*>job.data)[job.diagonal[row]]
     cdef Py_ssize_t p, column
-    if not is_cholesky_pivot(real_part(pivot), real_part(on_diagonal) * job.diagonal_factor,
-                             on_diagonal):
-        fail(job, row, pivot)
     for p in range(job.indptr[row], job.diagonal[row]):
         column = job.indices[p]
         work[column * stride] = work[column * stride] * (<const scalar*>job.scale)[column]
-    return <scalar>sqrt(1 / real_part(pivot))
-
-
-cdef inline scalar divide(scalar value, scalar pivot, scalar inverse) noexcept nogil:
-    # A true division makes equal rows cancel exactly, so that their zero pivot is seen.
-    if scalar is float or scalar is double:
-        return value / pivot
-    else:
-        return 1 if value == pivot else value * inverse
+    return <scalar>cholesky_scale(job, row, real_part(pivot), on_diagonal)
 
 
 cdef inline double magnitude(scalar z) noexcept nogil:

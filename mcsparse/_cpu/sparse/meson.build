@@ -7,15 +7,12 @@ py.install_sources(
   'pattern.pyi',
   'plan.py',
   'rearrange.pyi',
+  'survey.pyi',
   'tasks.pyi',
   'triangle.py',
   'tuner.py',
   subdir: folder,
 )
-
-foreach name : ['layout', 'pattern', 'rearrange', 'tasks']
-  py.extension_module(name, name + '.pyx', install: true, subdir: folder)
-endforeach
 
 # Rows are short and indirect: vectorising or cloning their loops only adds start-up cost.
 row_loops = cc.get_supported_arguments(
@@ -24,6 +21,12 @@ row_loops = cc.get_supported_arguments(
   '-fno-ivopts', '-falign-loops=32',
   '-Wno-unused', '-Wno-discarded-qualifiers',  # Cython's code for fused types draws these
 )
+
+foreach name : ['layout', 'pattern', 'rearrange', 'survey', 'tasks']
+  c_args = name in ['pattern', 'survey', 'tasks'] ? [] : row_loops
+  py.extension_module(name, name + '.pyx', c_args: c_args, install: true, subdir: folder)
+endforeach
+
 foreach isa, flags : isa_args
   if isa != 'avx512'
     foreach name : ['factor', 'sweep']

@@ -44,25 +44,6 @@ def are_equal(const index[::1] given, const int32_t[::1] known):
     return differences == 0
 
 
-def find_diagonal(const int32_t[::1] indptr, const int32_t[::1] indices):
-    """Where each row's diagonal entry is or would be, and the first row without one, or None."""
-    cdef Py_ssize_t n = indptr.shape[0] - 1, row, p, stop, guess = 0, missing = -1
-    result = np.empty(n, np.int32)
-    cdef int32_t[::1] diagonal = result
-    with nogil:
-        for row in range(n):
-            p, stop = indptr[row] + guess, indptr[row + 1]
-            if p >= stop or indices[p] != row:
-                p = indptr[row]
-                while p < stop and indices[p] < row:
-                    p += 1
-                guess = p - indptr[row]
-                if missing < 0 and (p == stop or indices[p] != row):
-                    missing = row
-            diagonal[row] = p
-    return result, None if missing < 0 else missing
-
-
 def count_levels(const int32_t[::1] indptr, const int32_t[::1] indices):
     """The length of the longest chain of dependent rows in the lower triangle."""
     cdef Py_ssize_t n = indptr.shape[0] - 1, row, p

@@ -9,23 +9,31 @@ import numpy as np
 from mcsparse._cpu import isa, threads
 from mcsparse._cpu.sparse.factors import Factor, Sweep
 from mcsparse._cpu.sparse.layout import Layout
-from mcsparse._cpu.sparse.pattern import count_levels, find_diagonal
+from mcsparse._cpu.sparse.pattern import count_levels
+from mcsparse._cpu.sparse.survey import Survey
 from mcsparse._cpu.sparse.tasks import Queue
 from mcsparse._cpu.sparse.triangle import Triangle
 from mcsparse._cpu.sparse.tuner import Tuner
 from mcsparse._sparse.interface import Breakdown, Factored, Recipe
 
 _NODE_ROWS = 4
+_ENTRIES_PER_LAYOUT = 100_000  # for it to be worth a thread
 _UPDATES_PER_THREAD = 1_000_000
+_PLANNING_COST = 25  # in updates, for each index that a layout stores
 
 
 class Plan:
     def __init__(self, indptr: np.ndarray, indices: np.ndarray, schedule: str) -> None:
         self.indptr, self.indices, self.schedule = indptr, indices, schedule
         self.n = len(indptr) - 1
-        self.diagonal, self.structural_zero = find_diagonal(indptr, indices)
+        self.survey = Survey(indptr, indices)
+        self.diagonal, self.structural_zero = (
+            self.survey.arrays[0][:-1],
+            self.survey.structural_zero,
+        )
         self.tuners: defaultdict[Any, Tuner] = defaultdict(Tuner)
         self._triangles: dict[bool, Triangle] = {}
+        self._has_factored = False
 
     @functools.cached_property
     def n_levels(self) -> int:
@@ -33,13 +41,23 @@ class Plan:
 
     @property
     def nbytes(self) -> int:
-        return self.diagonal.nbytes + sum(part.nbytes for part in list(self._triangles.values()))
+        return sum(part.nbytes for part in (*self.survey.arrays, *list(self._triangles.values())))
 
     def prepare(self) -> None:
-        self._triangle(lower=True)
-        self._triangle(lower=False)
+        self._prepare(None)
+
+    def _prepare(self, workers: int | None) -> None:
+        """Lay out both triangles, side by side if they are large."""
+        shares = 1 if self.schedule == "serial" else len(self.indices) // _ENTRIES_PER_LAYOUT
+        sides = iter((True, False))
+        if threads.count(workers, shares) > 1:
+            threads.run(lambda: [self._triangle(lower) for lower in sides], 2)
+        for lower in sides:
+            self._triangle(lower)
 
     def factor(self, data: np.ndarray, recipe: Recipe, workers: int | None) -> Factored | Breakdown:
+        if recipe.kind == "ilu" and len(self._triangles) < 2:
+            self._prepare(workers)
         sweeps = [
             Sweep(triangle, np.empty(triangle.layout.n_entries + 1, data.dtype), scale)
             for triangle, scale in self._parts(recipe, np.empty(self.n, data.dtype))
@@ -56,7 +74,7 @@ class Plan:
         else:
             triangle, values, scale, _ = sweeps[0]
             failure = isa.load("mcsparse._cpu.sparse.factor").scale_triangle(
-                self.indptr, self.diagonal, data, triangle.layout, values, scale, limit
+                self.survey, data, triangle.layout, values, scale, limit
             )
         if failure is not None:
             return Breakdown(*failure)
@@ -69,7 +87,7 @@ class Plan:
         scale = None if recipe.unit_diagonal else data[self.diagonal]
         spare = np.zeros(1, data.dtype)
         sweeps = [
-            Sweep(part, np.append(data[part.layout.sources(self.indptr)], spare), part_scale)
+            Sweep(part, np.append(data[part.layout.sources(self.survey)], spare), part_scale)
             for part, part_scale in self._parts(recipe, scale)
         ]
         return Factor(self, sweeps, recipe.kind == "ic")
@@ -83,8 +101,7 @@ class Plan:
 
     def _triangle(self, lower: bool) -> Triangle:
         if lower not in self._triangles:
-            layout = Layout(self.indptr, self.diagonal, self.indices, lower)
-            self._triangles[lower] = Triangle(layout, self.schedule)
+            self._triangles[lower] = Triangle(self.survey, lower, self.schedule)
         return self._triangles[lower]
 
     def _eliminate(
@@ -111,12 +128,12 @@ class Plan:
 
         def eliminate(queue: Queue | None) -> tuple[int, complex] | None:
             return kernel(
-                *(self.indptr, self.diagonal, self.indices, data, lower, upper),
+                *(self.survey, data, lower, upper),
                 *(lower_values, upper_values, scale, row_sums, np.zeros(window, data.dtype)),
                 *(reach, recipe, boosted, limit, queue),
             )
 
-        failures = triangle.share(eliminate, self._thread_count(lower, window, workers))
+        failures = triangle.share(eliminate, "factor", self._thread_count(lower, window, workers))
         return min(filter(None, failures), key=lambda failure: failure[0], default=None)
 
     def _thread_count(self, lower: Layout, window: int, workers: int | None) -> int:
@@ -126,5 +143,8 @@ class Plan:
         shares = updates // _UPDATES_PER_THREAD
         if self.schedule == "levels":
             shares = max(shares, 2)
+        elif not self._has_factored and updates < _PLANNING_COST * lower.stream_size:
+            shares = 1  # planning the tasks would pay only over several factorizations
+        self._has_factored = True
         # Each thread has a window, and together they must stay small beside the matrix.
         return threads.count(workers, min(shares, max(len(self.indices) // (2 * window), 2)))

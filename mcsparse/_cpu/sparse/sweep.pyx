@@ -5,12 +5,10 @@ from libc.stdint cimport int32_t
 from mcsparse._cpu.scalars cimport complex64, complex128, scalar
 from mcsparse._cpu.sparse.arithmetic cimport vector
 from mcsparse._cpu.sparse.block_runs cimport sweep_block_run
-from mcsparse._cpu.sparse.layout cimport LISTED, NODE, Layout, Run, entry_count
+from mcsparse._cpu.sparse.layout cimport CACHED_ENTRIES, LISTED, NODE, Layout, Run, entry_count
 from mcsparse._cpu.sparse.row_copies cimport Copy, copy_task
 from mcsparse._cpu.sparse.tasks cimport Cursor, Queue, next_task, start_cursor
-from mcsparse._cpu.sparse.vector_runs cimport (
-    ABSOLUTE, CHAINED, RELATIVE, Rows, sweep_node, sweep_rows
-)
+from mcsparse._cpu.sparse.vector_runs cimport ABSOLUTE, Rows, sweep_node, sweep_rows, sweep_stencil
 
 
 def sweep(Layout layout, bint scatters, const scalar[::1] values, const scalar[::1] scale,
@@ -89,7 +87,8 @@ cdef inline void sweep_vector(Layout layout, const Cursor* task, bint scatters,
         run -= scatters
         if run.kind == LISTED:
             values = sweep_rows(ABSOLUTE, scatters, run.length,
-                                Rows(layout.stream + run.index, run.count, 0), values, x)
+                                Rows(layout.stream + run.index, run.count, 0, 0, 0, False),
+                                values, x)
         elif scatters:  # out of line, to leave the listed rows all the registers
             values = scatter_shared(layout, run, values, x)
         else:
@@ -110,16 +109,15 @@ cdef const scalar* scatter_shared(Layout layout, const Run* run, const scalar* v
 cdef inline const scalar* sweep_shared(Layout layout, const Run* run, bint scatters,
                                        const scalar* values, vector* x) noexcept nogil:
     """A node or a stencil."""
-    cdef Rows rows = Rows(layout.stream + run.index, run.count, layout.step)
+    cdef Rows rows = Rows(layout.stream + run.index, run.count, layout.step, 0, 0,
+                          layout.n_entries > CACHED_ENTRIES)
     if run.kind == NODE:
         if run.count == 2:
             return sweep_node(2, scatters, run.length, rows, values, x)
         if run.count == 3:
             return sweep_node(3, scatters, run.length, rows, values, x)
         return sweep_node(4, scatters, run.length, rows, values, x)
-    if rows.stream[run.length] == -layout.step:
-        return sweep_rows(CHAINED, scatters, run.length, rows, values, x)
-    return sweep_rows(RELATIVE, scatters, run.length, rows, values, x)
+    return sweep_stencil(scatters, run.length, rows, values, x)
 
 
 cdef inline Py_ssize_t first_value(Layout layout, const Cursor* task, bint scatters) noexcept nogil:

@@ -20,6 +20,7 @@ cdef struct Task:
 
 cdef class Queue:
     cdef const int32_t[:, ::1] tasks
+    cdef bint counts_rows  # whether a task's bounds are row numbers, not runs
     cdef int64_t[::1] progress  # the ticket counter, then a done flag for each task
 
 

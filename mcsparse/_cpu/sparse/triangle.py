@@ -1,12 +1,13 @@
 """A triangle's layout, together with the ways to share a pass over it among threads."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from mcsparse._cpu import threads
 from mcsparse._cpu.sparse.layout import Layout
+from mcsparse._cpu.sparse.survey import Survey
 from mcsparse._cpu.sparse.tasks import Queue, plan_tasks
 
 Result = TypeVar("Result")
@@ -16,34 +17,56 @@ _TASK_WORK_RANGE = (512, 16384)
 _TASKS_PER_BAND = 8
 
 
+class _Tasks(NamedTuple):
+    table: np.ndarray
+    parallelism: float
+    counts_rows: bool = False
+
+
 class Triangle:
-    def __init__(self, layout: Layout, schedule: str) -> None:
-        self.layout = layout
-        self._always_shares = schedule == "levels"
-        self._task_tables: dict[bool, tuple[np.ndarray, float]] = {}
+    def __init__(self, pattern: Survey, lower: bool, schedule: str) -> None:
+        self.layout = Layout(pattern, lower)
+        self._pattern = pattern
+        self._fewest_threads = 2 if schedule == "levels" else 1
+        self._tasks: dict[str, _Tasks] = {}
 
     @property
     def nbytes(self) -> int:
-        tables = (tasks for tasks, _ in list(self._task_tables.values()))
-        return sum(array.nbytes for array in (*self.layout.arrays, *tables))
+        tables = {id(tasks.table): tasks.table for tasks in list(self._tasks.values())}
+        return sum(array.nbytes for array in (*self.layout.arrays, *tables.values()))
 
     def share(
-        self, kernel: Callable[[Queue | None], Result], n_threads: int, scatters: bool = False
+        self, kernel: Callable[[Queue | None], Result], purpose: str, n_threads: int
     ) -> list[Result]:
-        """Make one pass with `kernel`, on as many of `n_threads` as the levels keep busy."""
+        """Make one pass to "gather", "scatter" or "factor", on as many threads as it keeps busy."""
         if n_threads > 1:
-            tasks, parallelism = self._tasks(scatters)
-            n_threads = min(n_threads, max(round(parallelism), 2 if self._always_shares else 1))
+            tasks = self._tasks_for(purpose)
+            n_threads = min(n_threads, max(round(tasks.parallelism), self._fewest_threads))
         if n_threads == 1:
             return [kernel(None)]
-        queue = Queue(tasks)
+        queue = Queue(tasks.table, tasks.counts_rows)
         return threads.run(lambda: kernel(queue), n_threads)
 
-    def _tasks(self, scatters: bool) -> tuple[np.ndarray, float]:
-        if scatters not in self._task_tables:
-            layout = self.layout
-            # A band of rows depends on the one before, so only its parts can run side by side.
-            band_work = layout.mean_reach * (layout.n_entries / layout.n + 2)
-            task_work = int(np.clip(band_work / _TASKS_PER_BAND, *_TASK_WORK_RANGE))
-            self._task_tables[scatters] = plan_tasks(layout, task_work, scatters)
-        return self._task_tables[scatters]
+    def _tasks_for(self, purpose: str) -> _Tasks:
+        if purpose not in self._tasks:
+            if purpose != "factor":
+                self._tasks[purpose] = _plan(self.layout, purpose == "scatter")
+            elif self.layout.is_sorted_band:
+                self._tasks[purpose] = self._row_ranges()
+            else:
+                self._tasks[purpose] = self._tasks_for("gather")
+        return self._tasks[purpose]
+
+    def _row_ranges(self) -> _Tasks:
+        """Sorted tiles follow one another, but ranges of rows in their own order may overlap."""
+        natural = Layout(self._pattern, True, may_sort=False)
+        table, parallelism, _ = _plan(natural, False)
+        table[:, :2] = natural.rows_before_runs()[table[:, :2]]
+        return _Tasks(table, parallelism, counts_rows=True)
+
+
+def _plan(layout: Layout, scatters: bool) -> _Tasks:
+    # A band of rows depends on the one before, so only its parts can run side by side.
+    band_work = layout.mean_reach * (layout.n_entries / layout.n + 2)
+    task_work = int(np.clip(band_work / _TASKS_PER_BAND, *_TASK_WORK_RANGE))
+    return _Tasks(*plan_tasks(layout, task_work, scatters))

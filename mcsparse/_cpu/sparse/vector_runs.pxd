@@ -6,9 +6,14 @@ stored rows backward. Each function returns where the values of the next run beg
 
 from libc.stdint cimport int32_t
 
+from mcsparse._cpu.atomics cimport prefetch
 from mcsparse._cpu.scalars cimport conjugate, scalar
-from mcsparse._cpu.sparse.arithmetic cimport times, vector
+from mcsparse._cpu.sparse.arithmetic cimport Pair, load_pair, times, vector
 from mcsparse._cpu.sparse.layout cimport NODE_ROWS
+
+cdef enum:
+    UNROLLED = 8  # the longest row that has a kernel of its own
+    AHEAD = 2048  # bytes; the processor's own prefetching leaves long rows waiting for memory
 
 
 cdef enum Addressing:
@@ -20,6 +25,25 @@ cdef enum Addressing:
 cdef struct Rows:
     const int32_t* stream
     Py_ssize_t count, step
+    Py_ssize_t skipped, gap  # entries that this pass leaves out at a row's start, and in all
+    bint prefetches  # which pays only where the values do not fit in cache
+
+
+cdef inline const scalar* sweep_stencil(bint scatters, Py_ssize_t length, Rows rows,
+                                        const scalar* values, vector* x) noexcept nogil:
+    """Offsets that reach outside the run get a pass of their own, so that all fit in registers."""
+    cdef Py_ssize_t far = length // 2, turn, part
+    if length <= UNROLLED or -rows.stream[far] * rows.step < rows.count:
+        far = 0
+    for turn in range(2):
+        rows.skipped = 0 if turn == scatters else far
+        part = far if turn == scatters else length - far
+        rows.gap = length - part
+        if part and rows.stream[rows.skipped + part] == -rows.step:
+            sweep_rows(CHAINED, scatters, part, rows, values + rows.skipped, x)
+        else:
+            sweep_rows(RELATIVE, scatters, part, rows, values + rows.skipped, x)
+    return values + rows.count * (-length if scatters else length)
 
 
 cdef inline const scalar* sweep_rows(Addressing addressing, bint scatters, Py_ssize_t length,
@@ -62,12 +86,14 @@ cdef inline const scalar* gather_rows(Addressing addressing, Py_ssize_t length, 
     while True:
         if addressing == ABSOLUTE:
             unknown = x + stream[0]
-        total = minus_dot(unknown[0], length - (addressing == CHAINED), values, stream + 1,
-                          x if addressing == ABSOLUTE else unknown)
+        total = minus_dot(unknown[0], length - (addressing == CHAINED), values,
+                          stream + 1 + rows.skipped, x if addressing == ABSOLUTE else unknown)
         if addressing == CHAINED:
             total = total - times(values[length - 1], previous)
         unknown[0] = previous = total
-        values += length
+        values += length + rows.gap
+        if rows.prefetches:
+            prefetch_values(values, length, False)
         rows.count -= 1
         if not rows.count:
             return values
@@ -80,23 +106,25 @@ cdef inline const scalar* gather_rows(Addressing addressing, Py_ssize_t length, 
 cdef inline vector minus_dot(vector total, Py_ssize_t count, const scalar* values,
                              const int32_t* columns, vector* x) noexcept nogil:
     """The last entries, whose unknowns are the newest, come last."""
-    cdef vector other
+    cdef vector other = 0
     if count >= 4:
-        other = times(values[0], x[columns[0]]) + times(values[2], x[columns[2]])
-        total = total - times(values[1], x[columns[1]]) - times(values[3], x[columns[3]])
-        while True:
+        while count >= 4:
+            other = minus_pair(other, values, columns, x)
+            total = minus_pair(total, values + 2, columns + 2, x)
             count, values, columns = count - 4, values + 4, columns + 4
-            if count < 4:
-                break
-            other = other + (times(values[0], x[columns[0]]) + times(values[2], x[columns[2]]))
-            total = total - times(values[1], x[columns[1]]) - times(values[3], x[columns[3]])
-        total = total - other
+        total = total + other
     if count & 2:
-        total = total - times(values[0], x[columns[0]]) - times(values[1], x[columns[1]])
+        total = minus_pair(total, values, columns, x)
         values, columns = values + 2, columns + 2
     if count & 1:
         total = total - times(values[0], x[columns[0]])
     return total
+
+
+cdef inline vector minus_pair(vector total, const scalar* values, const int32_t* columns,
+                              vector* x) noexcept nogil:
+    cdef Pair pair = load_pair(columns)
+    return total - times(values[0], x[pair.first]) - times(values[1], x[pair.second])
 
 
 cdef inline const scalar* scatter_rows(Addressing addressing, Py_ssize_t length, Rows rows,
@@ -110,7 +138,9 @@ cdef inline const scalar* scatter_rows(Addressing addressing, Py_ssize_t length,
         unknown += stream[0] + (rows.count - 1) * rows.step
         following = unknown[0]
     while True:
-        values -= length
+        values -= length + rows.gap
+        if rows.prefetches:
+            prefetch_values(values, length, True)
         if addressing == ABSOLUTE:
             stream -= length + 1
             unknown = x + stream[0]
@@ -118,8 +148,8 @@ cdef inline const scalar* scatter_rows(Addressing addressing, Py_ssize_t length,
         if addressing == CHAINED:
             unknown[0] = solved
             following = unknown[-rows.step] - times(conjugate(values[length - 1]), solved)
-        subtract_multiple(solved, length - (addressing == CHAINED), values, stream + 1,
-                          x if addressing == ABSOLUTE else unknown)
+        subtract_multiple(solved, length - (addressing == CHAINED), values,
+                          stream + 1 + rows.skipped, x if addressing == ABSOLUTE else unknown)
         rows.count -= 1
         if not rows.count:
             if addressing == CHAINED:
@@ -136,20 +166,21 @@ cdef inline void subtract_multiple(vector solved, Py_ssize_t count, const scalar
     values, columns = values + count, columns + count
     if count & 1:
         values, columns = values - 1, columns - 1
-        subtract_few(solved, 1, values, columns, x)
+        x[columns[0]] = x[columns[0]] - times(conjugate(values[0]), solved)
     if count & 2:
         values, columns = values - 2, columns - 2
-        subtract_few(solved, 2, values, columns, x)
+        subtract_pair(solved, values, columns, x)
     while values != first:
         values, columns = values - 4, columns - 4
-        subtract_few(solved, 4, values, columns, x)
+        subtract_pair(solved, values + 2, columns + 2, x)
+        subtract_pair(solved, values, columns, x)
 
 
-cdef inline void subtract_few(vector solved, Py_ssize_t count, const scalar* values,
-                              const int32_t* columns, vector* x) noexcept nogil:
-    cdef Py_ssize_t t
-    for t in range(count - 1, -1, -1):
-        x[columns[t]] = x[columns[t]] - times(conjugate(values[t]), solved)
+cdef inline void subtract_pair(vector solved, const scalar* values, const int32_t* columns,
+                               vector* x) noexcept nogil:
+    cdef Pair pair = load_pair(columns)
+    x[pair.second] = x[pair.second] - times(conjugate(values[1]), solved)
+    x[pair.first] = x[pair.first] - times(conjugate(values[0]), solved)
 
 
 cdef inline const scalar* sweep_node(Py_ssize_t count, bint scatters, Py_ssize_t length, Rows rows,
@@ -160,6 +191,8 @@ cdef inline const scalar* sweep_node(Py_ssize_t count, bint scatters, Py_ssize_t
     starts[0] = values - (count * length + count * (count - 1) // 2 if scatters else 0)
     for member in range(count):
         starts[member + 1] = starts[member] + length + member
+    if rows.prefetches:
+        prefetch_values(starts[0], starts[count] - starts[0], scatters)
     if scatters:
         scatter_node(count, length, rows, &starts[0], x)
         return starts[0]
@@ -206,3 +239,12 @@ cdef inline void scatter_node(Py_ssize_t count, Py_ssize_t length, Rows rows,
         for member in range(count - 1, -1, -1):
             total = total - times(conjugate(values[member][t]), solved[member])
         x[columns[t]] = total
+
+
+cdef inline void prefetch_values(const scalar* values, Py_ssize_t count,
+                                 bint backward) noexcept nogil:
+    cdef const char* line = <const char*>values + (-AHEAD if backward else AHEAD)
+    cdef const char* end = line + count * sizeof(scalar)
+    while count > 2 and line < end:
+        prefetch(line)
+        line += 64

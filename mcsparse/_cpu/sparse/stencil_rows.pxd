@@ -1,0 +1,126 @@
+"""Rows whose neighbours have their own stencil: these all make the same updates.
+
+So the updates are listed once, and the rows need no window, no column indices and no fill.
+"""
+
+from libc.stdint cimport int32_t, uint8_t
+
+from mcsparse._cpu.scalars cimport conjugate, is_finite, real_part, scalar
+from mcsparse._cpu.sparse.factor_job cimport (
+    Job, cholesky_scale, divide, fail, scaled, search
+)
+from mcsparse._cpu.sparse.survey cimport NAMED_STENCILS, NO_STENCIL
+
+cdef enum:
+    MAX_LENGTH = 48
+
+
+cdef struct Update:
+    # Subtract the row's own entry `multiplier` times stored value `source` of that entry's row.
+    uint8_t multiplier, source
+
+
+cdef struct Program:
+    Py_ssize_t stencil, length, middle
+    int32_t offsets[MAX_LENGTH]
+    Py_ssize_t counts[MAX_LENGTH]  # of the updates to each entry
+    Update updates[MAX_LENGTH * MAX_LENGTH]
+
+
+cdef inline bint find_neighbours(Job* job, Program* program, Py_ssize_t row, bint is_lu,
+                                 const scalar** neighbours) noexcept nogil:
+    """Whether `program` now fits the row; if so, `neighbours` holds the stored rows it reads."""
+    cdef Py_ssize_t t, other, stencil = job.stencils[row]
+    cdef const scalar* values = <const scalar*>(job.upper if is_lu else job.lower)
+    cdef const int32_t* starts = job.upper_starts if is_lu else job.lower_starts
+    if stencil != program.stencil:
+        if (stencil == NO_STENCIL or stencil > NAMED_STENCILS
+                or job.indptr[row + 1] - job.indptr[row] > MAX_LENGTH):
+            return False
+        write_program(job, program, row, is_lu)
+    for t in range(program.middle):
+        other = row + program.offsets[t]
+        if job.stencils[other] != stencil:
+            return False
+        neighbours[t] = values + starts[other]
+    return True
+
+
+cdef inline void write_program(Job* job, Program* program, Py_ssize_t row,
+                               bint is_lu) noexcept nogil:
+    cdef Py_ssize_t first = job.indptr[row], length = job.indptr[row + 1] - first, t, k, found
+    cdef int32_t* offsets = &program.offsets[0]
+    cdef Update* update = &program.updates[0]
+    program.stencil, program.length = job.stencils[row], length
+    program.middle = job.diagonal[row] - first
+    for t in range(length):
+        offsets[t] = job.indices[first + t] - row
+    for t in range(length if is_lu else program.middle):
+        program.counts[t] = 0
+        for k in range(min(t, program.middle)):
+            # ILU needs U[k, t], and IC needs L[t, k].
+            found = search(offsets, length, (offsets[t] - offsets[k]) * (1 if is_lu else -1))
+            if found >= 0:
+                update[0] = Update(k, length - 1 - found if is_lu else found)
+                update += 1
+                program.counts[t] += 1
+
+
+cdef inline void lu_stencil_row(Job* job, const Program* program, Py_ssize_t row,
+                                const scalar** neighbours) noexcept nogil:
+    cdef Py_ssize_t t, middle = program.middle, length = program.length
+    cdef const scalar* data = <const scalar*>job.data + job.indptr[row]
+    cdef const Update* update = &program.updates[0]
+    cdef scalar* lower = <scalar*>job.lower + job.lower_starts[row]
+    cdef scalar* upper = <scalar*>job.upper + job.upper_starts[row]
+    cdef scalar entry
+    for t in range(middle):
+        lower[t] = lu_entry(data[t], &update, program.counts[t], lower, neighbours)
+    cdef scalar pivot = lu_entry(scaled(data[middle], job.diagonal_factor), &update,
+                                 program.counts[middle], lower, neighbours)
+    cdef scalar inverse = 0, check = pivot - pivot
+    if not (scalar is float or scalar is double):
+        inverse = 1 / pivot
+    for t in range(middle + 1, length):
+        entry = lu_entry(data[t], &update, program.counts[t], lower, neighbours)
+        upper[length - 1 - t] = entry = divide(entry, pivot, inverse)
+        check = check + entry
+    if scalar is float or scalar is double:
+        inverse = 1 / pivot  # after the division that the next row is waiting for
+    (<scalar*>job.scale)[row] = inverse
+    for t in range(middle):
+        lower[t] = entry = lower[t] * inverse
+        check = check + entry
+    if not is_finite(check + inverse):
+        fail(job, row, pivot)
+
+
+cdef inline scalar lu_entry(scalar entry, const Update** cursor, Py_ssize_t count, scalar* own,
+                            const scalar** neighbours) noexcept nogil:
+    cdef const Update* update = cursor[0]
+    cursor[0] += count
+    while update != cursor[0]:
+        entry = entry - own[update.multiplier] * neighbours[update.multiplier][update.source]
+        update += 1
+    return entry
+
+
+cdef inline void cholesky_stencil_row(Job* job, const Program* program, Py_ssize_t row,
+                                      const scalar** neighbours) noexcept nogil:
+    cdef Py_ssize_t t, _turn, middle = program.middle
+    cdef const scalar* data = <const scalar*>job.data + job.indptr[row]
+    cdef const scalar* scale = <const scalar*>job.scale + row
+    cdef const Update* update = &program.updates[0]
+    cdef scalar* lower = <scalar*>job.lower + job.lower_starts[row]
+    cdef scalar entry
+    cdef double pivot = real_part(data[middle]) * job.diagonal_factor
+    for t in range(middle):
+        entry = scaled(data[t], real_part(scale[program.offsets[t]]))
+        for _turn in range(program.counts[t]):
+            entry = entry - conjugate(neighbours[t][update.source]) * lower[update.multiplier]
+            update += 1
+        lower[t] = entry
+        pivot -= real_part(entry * conjugate(entry))
+    cdef double factor = cholesky_scale(job, row, pivot, data[middle])
+    for t in range(middle):
+        lower[t] = scaled(lower[t], factor)
