@@ -16,14 +16,15 @@ cdef inline void cholesky_node(Job* job, Py_ssize_t row, Py_ssize_t count,
     cdef Py_ssize_t first = job.indptr[row], shared = job.diagonal[row] - first, t, lane
     cdef const int32_t* columns = job.indices + first
     cdef const scalar* data = <const scalar*>job.data
+    cdef const scalar* given
     cdef scalar entry
     cdef double squares[NODE_ROWS]
     for lane in range(count):
         for t in range(shared):
             work[<Py_ssize_t>columns[t] * NODE_ROWS + lane] = data[job.indptr[row + lane] + t]
     for t in range(shared):
-        solve_entry(job, columns, t, shared, <const scalar*>work + <Py_ssize_t>columns[t] * NODE_ROWS,
-                    NODE_ROWS, work, NODE_ROWS)
+        given = work + <Py_ssize_t>columns[t] * NODE_ROWS
+        solve_entry(job, columns, t, shared, given, NODE_ROWS, work, NODE_ROWS)
     for lane in range(NODE_ROWS):
         squares[lane] = 0
     for t in range(shared):

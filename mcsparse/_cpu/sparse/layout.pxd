@@ -7,10 +7,13 @@ cdef enum:
 
 
 cdef enum RunKind:  # and what a run keeps in the stream
-    LISTED   # rows of one length: each row's number, then its columns
-    STENCIL  # consecutive rows: the first one's number, then the column offsets that all share
-    NODE     # consecutive rows that each add the one before to its columns, as the unknowns of a
-             # mesh node do: the first one's number, then the last one's columns
+    # Rows of one length: each row's number, then its columns.
+    LISTED
+    # Consecutive rows: the first one's number, then the column offsets that all share.
+    STENCIL
+    # Consecutive rows that each add the one before to its columns, as the unknowns of a mesh node
+    # do: the first one's number, then the last one's columns.
+    NODE
 
 
 cdef struct Run:

@@ -234,7 +234,8 @@ cdef inline void add_shared_run(Builder* builder, RunKind kind, Row first, Row l
 cdef inline void add_listed_rows(Builder* builder, const int32_t* rows, Py_ssize_t count,
                                  int step) noexcept nogil:
     cdef int32_t* stream = builder.stream + builder.stream_size
-    cdef Py_ssize_t member = 0, first, stop, length, start = builder.n_entries, reach = builder.reach
+    cdef Py_ssize_t member = 0, first, stop, length
+    cdef Py_ssize_t start = builder.n_entries, reach = builder.reach
     cdef Row row = csr_row(builder, rows[0], step)
     while member < count:
         first, stop, length = member, min(member + RUN_ROWS, count), row.length

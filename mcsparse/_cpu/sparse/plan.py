@@ -41,7 +41,8 @@ class Plan:
 
     @property
     def nbytes(self) -> int:
-        return sum(part.nbytes for part in (*self.survey.arrays, *list(self._triangles.values())))
+        layouts = sum(triangle.nbytes for triangle in list(self._triangles.values()))
+        return layouts + sum(array.nbytes for array in self.survey.arrays)
 
     def prepare(self) -> None:
         self._prepare(None)

@@ -102,7 +102,8 @@ cdef uint8_t stencil_number(const int32_t* indptr, const int32_t* indices, Py_ss
     for number in range(n_named[0]):
         other, t = examples[number], 0
         if indptr[other + 1] - indptr[other] == length:
-            while t < length and indices[indptr[row] + t] - row == indices[indptr[other] + t] - other:
+            while t < length and (indices[indptr[row] + t] - row
+                                  == indices[indptr[other] + t] - other):
                 t += 1
             if t == length:
                 return number + 1
