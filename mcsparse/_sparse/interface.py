@@ -2,7 +2,7 @@
 
 All patterns are canonical CSR: 0-based int32 arrays, with sorted and distinct columns. Besides
 `Plan`, the kernels are the functions of `_cpu/sparse/pattern.pyx` and `rearrange.pyx` that
-`_cpu/sparse/__init__.py` lists, and `multicolor`.
+`_cpu/sparse/__init__.py` lists, and `multicolor`. Only the CPU has `substitute`.
 
 A factor is stored as unit triangles and a diagonal row scale S:
 

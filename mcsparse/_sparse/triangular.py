@@ -9,14 +9,15 @@ from mcsparse._arguments import (
     as_array,
     check_choice,
     check_flag,
+    check_out,
     check_workers,
     value_dtype,
 )
-from mcsparse._backends import backend_of
+from mcsparse._backends import CPU, backend_of
 from mcsparse._sparse import stored
 from mcsparse._sparse.analysis import SCHEDULES
 from mcsparse._sparse.breakdown import triangle_error
-from mcsparse._sparse.csr import Csr, Pattern, as_csr
+from mcsparse._sparse.csr import Csr, Pattern, as_csr, plain_array
 from mcsparse._sparse.interface import Breakdown, Factor, Recipe
 from mcsparse._sparse.operator import FactorOperator
 
@@ -134,7 +135,8 @@ def triangular_solver(
     check_choice(schedule, "schedule", SCHEDULES)
     csr = as_csr(A)
     owned = csr._replace(indptr=csr.indptr.copy(), indices=csr.indices.copy())
-    return _solver(owned, lower, unit_diagonal, schedule, workers)
+    lower, unit_diagonal, workers = _checked_keywords(csr, lower, unit_diagonal, workers)
+    return TriangularSolver(owned, lower, unit_diagonal, schedule, workers)
 
 
 def solve_triangular(
@@ -172,17 +174,37 @@ def solve_triangular(
     check_choice(trans, "trans", ("N", "T", "H"))
     csr = as_csr(A)
     B = as_array(B, "B", backend_of(A=csr.data, B=B, out=out))
+    lower, unit_diagonal, workers = _checked_keywords(csr, lower, unit_diagonal, workers)
+    if csr.backend is CPU and B.shape == (csr.n,):
+        x = _substituted(csr, B, lower, unit_diagonal, trans, out)
+        if x is not None:
+            return x
     precision = value_dtype(csr.data.dtype, B.real.dtype)
     csr = csr._replace(data=csr.data.astype(precision, copy=False))
-    return _solver(csr, lower, unit_diagonal, "auto", workers)._solve(B, out, trans)
+    return TriangularSolver(csr, lower, unit_diagonal, "auto", workers)._solve(B, out, trans)
 
 
-def _solver(
-    A: Csr, lower: Any, unit_diagonal: Any, schedule: str, workers: Any
-) -> TriangularSolver:
+def _substituted(
+    A: Csr, b: Array, lower: bool, unit_diagonal: bool, trans: str, out: Array | None
+) -> Array | None:
+    """One vector needs no analysis. None leaves it to `TriangularSolver` to name a fault."""
+    dtype = value_dtype(A.data.dtype, b.dtype)
+    target = None if out is None else check_out(out, b.shape, dtype)
+    data = (A.data.conj() if trans == "H" else A.data).astype(dtype, copy=False)
+    x = CPU.kernels("sparse").substitute(
+        *A.pattern, data, plain_array(b, dtype, np), lower, unit_diagonal, trans != "N"
+    )
+    if x is None or target is None:
+        return x
+    target[...] = x
+    return out
+
+
+def _checked_keywords(
+    A: Csr, lower: Any, unit_diagonal: Any, workers: Any
+) -> tuple[bool, bool, int | None]:
     lower = _occupied_triangle(A) if lower is None else check_flag(lower, "lower")
-    unit_diagonal = check_flag(unit_diagonal, "unit_diagonal")
-    return TriangularSolver(A, lower, unit_diagonal, schedule, check_workers(workers))
+    return lower, check_flag(unit_diagonal, "unit_diagonal"), check_workers(workers)
 
 
 def _occupied_triangle(A: Csr) -> bool:

@@ -44,6 +44,15 @@ def test_the_occupied_triangle_is_found():
         solve_triangular([[2, 1], [1, 4]], [1, 1])
 
 
+@pytest.mark.parametrize("trans", ["N", "T"])
+@pytest.mark.parametrize("A", [[[np.inf, 0], [1, 1]], [[1, 0], [np.nan, 1]], [[1, 0], [np.inf, 1]]])
+def test_values_that_are_read_must_be_finite(A, trans):
+    out = np.zeros(2)
+    with pytest.raises(ValueError, match="finite"):
+        solve_triangular(A, [0, 0], trans=trans, out=out)
+    assert not out.any()
+
+
 def test_what_is_not_read_may_hold_anything():
     A = [[np.nan, np.inf], [3, 0]]
     assert_array_equal(solve_triangular(A, [1, 5], lower=True, unit_diagonal=True), [1, 2])
@@ -62,7 +71,7 @@ def test_both_halves_of_ilu_factors(rng):
 def test_a_missing_or_zero_diagonal(lower):
     for A, kind in (np.diag([1, 0, 0]), "structural"), (([1, 0, 0], [0, 1, 2], range(4)), "zero"):
         with pytest.raises(ZeroPivotError) as caught:
-            triangular_solver(A, lower=lower)
+            solve_triangular(A, np.ones(3), lower=lower)
         assert (caught.value.row, caught.value.kind) == (1, kind)
 
 

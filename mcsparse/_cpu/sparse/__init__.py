@@ -3,6 +3,7 @@
 from mcsparse._cpu.sparse.pattern import are_equal, has_nonzero, is_canonical
 from mcsparse._cpu.sparse.plan import Plan
 from mcsparse._cpu.sparse.rearrange import gather, locate, lower_triangle, mirror, permute
+from mcsparse._cpu.sparse.substitution import substitute
 from mcsparse._sparse.ordering import multicolor
 
 __all__ = [
@@ -16,4 +17,5 @@ __all__ = [
     "mirror",
     "multicolor",
     "permute",
+    "substitute",
 ]

@@ -7,6 +7,7 @@ py.install_sources(
   'pattern.pyi',
   'plan.py',
   'rearrange.pyi',
+  'substitution.pyi',
   'survey.pyi',
   'tasks.pyi',
   'triangle.py',
@@ -22,7 +23,7 @@ row_loops = cc.get_supported_arguments(
   '-Wno-unused', '-Wno-discarded-qualifiers',  # Cython's code for fused types draws these
 )
 
-foreach name : ['layout', 'pattern', 'rearrange', 'survey', 'tasks']
+foreach name : ['layout', 'pattern', 'rearrange', 'substitution', 'survey', 'tasks']
   c_args = name in ['pattern', 'survey', 'tasks'] ? [] : row_loops
   py.extension_module(name, name + '.pyx', c_args: c_args, install: true, subdir: folder)
 endforeach

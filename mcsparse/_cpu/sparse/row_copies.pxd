@@ -52,6 +52,14 @@ cdef inline void copy_range(const Copy* copy, Py_ssize_t row, Py_ssize_t count,
             for lane in range(CHUNK):
                 target[row + lane] = chunk[lane]
             row += CHUNK
+    elif copy.width == 1 and copy.target_rows == NULL and copy.source_rows != NULL:
+        while row < stop:
+            target[row] = scaled_entry(copy, scale, row, source[copy.source_rows[row]])
+            row += 1
+    elif copy.width == 1 and copy.target_rows != NULL:
+        while row < stop:
+            target[copy.target_rows[row]] = scaled_entry(copy, scale, row, source[row])
+            row += 1
     while row < stop:
         copy_row(copy, row, scale, _like)
         row += 1
@@ -77,6 +85,11 @@ cdef inline void copy_row(const Copy* copy, Py_ssize_t row, const scalar* scale,
         source, target, width = source + <int>CHUNK, target + <int>CHUNK, width - CHUNK
     for lane in range(width):
         target[lane] = times(factor, source[lane])
+
+
+cdef inline vector scaled_entry(const Copy* copy, const scalar* scale, Py_ssize_t row,
+                                vector entry) noexcept nogil:
+    return entry if scale == NULL else times(factor_of(copy, scale[row]), entry)
 
 
 cdef inline scalar factor_of(const Copy* copy, scalar scale) noexcept nogil:
