@@ -1,0 +1,54 @@
+"""Every example, docstring and page of the manual runs as it stands."""
+
+import doctest
+import importlib.util
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import mcsparse
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+def run_program(path, folder, *arguments):
+    for module in re.findall(r"^(?:from|import) (\w+)", path.read_text(), re.MULTILINE):
+        if not importlib.util.find_spec(module):
+            pytest.skip(f"needs {module}")
+    command = [sys.executable, path, *arguments]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=900)
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+def test_examples(path, tmp_path):
+    result = run_program(path, tmp_path)
+    assert result.returncode == 0, result.stderr
+    assert result.stdout or any(tmp_path.iterdir())
+
+
+def test_the_matrix_market_example_names_a_bad_file(tmp_path):
+    (tmp_path / "notes.mtx").write_text("not a matrix\n")
+    result = run_program(ROOT / "examples" / "solve_matrix_market.py", tmp_path, "notes.mtx")
+    assert result.returncode == 1
+    assert result.stderr.startswith("notes.mtx: ")
+
+
+@pytest.mark.parametrize("name", [name for name in mcsparse.__all__ if name.islower()])
+def test_docstrings(name):
+    runner = doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE)
+    for test in doctest.DocTestFinder().find(getattr(mcsparse, name), globs={"mcsparse": mcsparse}):
+        runner.run(test)
+    assert runner.tries
+    assert not runner.failures
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/preconditioners.md"])
+def test_pages(page, tmp_path):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    assert blocks
+    (tmp_path / "page.py").write_text("\n".join(blocks))
+    result = run_program(tmp_path / "page.py", tmp_path)
+    assert result.returncode == 0, result.stderr
