@@ -25,7 +25,7 @@ class Method:
         self, space: Space, precondition: Precondition | None, r: Array, xp: ModuleType
     ) -> None:
         self._space, self._precondition, self._xp = space, precondition, xp
-        self._r, self._x, self._square = r, xp.zeros_like(r), space.dot(r, r)
+        self._r, self._x, self._square = r, xp.zeros(len(r), r.dtype), space.dot(r, r)
         self.norm = math.sqrt(space.read([self._square])[0].real)
         self.ended = self.indefinite = False
         self._start()
@@ -52,7 +52,7 @@ class ConjugateGradients(Method):
     """Hestenes and Stiefel (1952). A and M may be positive or negative definite."""
 
     def _start(self) -> None:
-        self._p, self._q = self._xp.zeros_like(self._r), self._xp.empty_like(self._r)
+        self._p, self._q = self._x.copy(), self._xp.empty_like(self._r)
         self._rho = self._square  # any finite value, since p is zero
         self._signs: tuple[bool, bool] | None = None
 

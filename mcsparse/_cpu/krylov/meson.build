@@ -1,13 +1,18 @@
 folder = 'mcsparse/_cpu/krylov'
 py.install_sources('__init__.py', 'split.py', 'system.py', subdir: folder)
 
-foreach name : ['packing', 'survey', 'team']
+foreach name : ['packing', 'team', 'twist']
   py.install_sources(name + '.pyi', subdir: folder)
   py.extension_module(name, name + '.pyx', install: true, subdir: folder)
 endforeach
 
-# Sparse rows are short and indirect: vectorising their loops only adds start-up cost.
-loop_args = {'products': cc.get_supported_arguments('-fno-tree-vectorize'), 'vectors': []}
+loop_args = {
+  # Sparse rows are short and indirect: vectorising their loops only adds start-up cost.
+  'products': cc.get_supported_arguments('-fno-tree-vectorize', '-Wno-psabi'),
+  # Its sums may be taken in any order. NaN and inf still propagate.
+  'survey': cc.get_supported_arguments('-fassociative-math', '-fno-signed-zeros'),
+  'vectors': [],
+}
 foreach isa, flags : isa_args
   if isa != 'avx512'  # these kernels wait for memory
     foreach name, extra : loop_args

@@ -12,6 +12,7 @@ cdef struct Split:
     # Each segment has its rows of L in rising order, a row of unused space, and its rows of U in
     # falling order: both sweeps read forward through memory.
     Rows rows
+    int group  # rows are padded with zeros to a multiple of this, so fewer lengths are mispredicted
     # The entries next to the diagonal are kept apart, so that the previous unknown can stay in
     # a register.
     void* below
@@ -31,4 +32,4 @@ cdef inline Py_ssize_t upper_slot(const Py_ssize_t* bounds, Py_ssize_t segment,
 
 cdef class Packed:
     cdef Split split
-    cdef readonly object arrays
+    cdef readonly object rows, bands, left, right

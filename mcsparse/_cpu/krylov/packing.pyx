@@ -1,11 +1,11 @@
-"""Order, scale and pack a matrix for Eisenstat's sweeps."""
+"""Scale and pack a matrix for Eisenstat's sweeps."""
 
 from libc.math cimport sqrt
 from libc.stdint cimport int32_t
 
-from mcsparse._cpu.krylov.rows cimport as_rows, find_entry, index_address
-from mcsparse._cpu.krylov.team cimport Block, Kernel, Team, address, number, scaled, squared
-from mcsparse._cpu.scalars cimport conjugate, real_part
+from mcsparse._cpu.krylov.rows cimport as_rows, find_entry, start_of
+from mcsparse._cpu.krylov.team cimport Block, Kernel, Team, number, scaled, squared
+from mcsparse._cpu.scalars cimport complex128, conjugate, real_part
 
 import numpy as np
 
@@ -15,28 +15,46 @@ cdef struct Job:
     int32_t* order
     int32_t* rank
     Split split
-    Py_ssize_t first_segment
-    Py_ssize_t room[SEGMENTS + 1]
+    Py_ssize_t room[SEGMENTS + 1]  # where each segment's entries begin
+    void* pivots
     void* left
-    double* right
+    void* shares
     double relaxation
     bint hermitian
 
 
-cdef class Packed:
-    """L and U of ``(left * A * right)[order][:, order]``, where `rank` is the inverse order."""
+cdef Job make_job(Team team, A, order, pivots):
+    cdef Job job
+    job.A, job.pivots = as_rows(A), team.address(pivots)
+    job.order, job.rank = <int32_t*>start_of(order.rows), <int32_t*>start_of(order.rank)
+    job.split.bounds = order.bounds
+    return job
 
-    def __init__(self, Team team, indptr, indices, data, order, left, right):
-        rows, rank = order.rows, order.rank
-        self.split.bounds = order.bounds
-        n, size = len(rows), len(data)
-        self.arrays = (
-            np.empty(2 * n + SEGMENTS + 1, np.int32),
-            np.empty(size, np.int32),
-            np.empty(size, data.dtype),
-            np.empty((3, n), data.dtype),
-        )
-        pack(self, team, indptr, indices, data, rows, rank, left, right, *self.arrays)
+
+cdef class Packed:
+    """The triangles of ``left[:, None] * (A * right)[order.rows][:, order.rows]``.
+
+    The scales turn the pivots into ones, and keep a definite matrix Hermitian.
+    """
+
+    def __init__(self, Team team, A, order, pivots, int group):
+        cdef Job job = make_job(team, A, order, pivots)
+        cdef Py_ssize_t size = share_room(&job, group), n = team.n
+        # One allocation gets huge pages, where several would spend more on faults than on packing.
+        n_bytes = (5 * n + size) * pivots.itemsize
+        memory = np.empty(n_bytes + 4 * (size + 2 * n + SEGMENTS + 1), np.uint8)
+        numbers, integers = memory[:n_bytes].view(pivots.dtype), memory[n_bytes:].view(np.int32)
+        self.rows = integers[size:], integers[:size], numbers[:size]
+        self.bands = below, above, excess, self.left, self.right = numbers[size:].reshape(5, n)
+        integers[len(integers) - 1] = size
+        job.split.rows, job.split.group, job.left = as_rows(self.rows), group, start_of(self.left)
+        job.split.below, job.split.above = start_of(below), start_of(above)
+        job.split.excess = start_of(excess)
+        self.split = job.split
+        cdef Kernel[2] scale = [<Kernel>scale_block[double], <Kernel>scale_block[complex128]]
+        cdef Kernel[2] pack = [<Kernel>pack_block[double], <Kernel>pack_block[complex128]]
+        team.run(scale, start_of(self.right), &job)
+        team.run_parts(pack, start_of(self.right), &job, job.split.bounds, SEGMENTS)
 
     def slots(self):
         """For each row, which rows of the packed arrays hold its parts of L and of U."""
@@ -49,45 +67,45 @@ cdef class Packed:
         return np.concatenate(lower), np.concatenate(upper)
 
 
-def pack(Packed packed, Team team, const int32_t[::1] indptr, const int32_t[::1] indices,
-         const number[::1] data, const int32_t[::1] order, const int32_t[::1] rank,
-         const number[::1] left, const double[::1] right, int32_t[::1] slots,
-         int32_t[::1] columns, number[::1] values, number[:, ::1] bands):
-    cdef Job job
-    cdef Py_ssize_t segment, position, count = 0
-    packed.split.rows = as_rows(slots, columns, values)
-    packed.split.below, packed.split.above = &bands[0, 0], &bands[1, 0]
-    packed.split.excess = &bands[2, 0]
-    job.A, job.split = as_rows(indptr, indices, data), packed.split
-    job.order, job.rank = index_address(order), index_address(rank)
-    job.left, job.right = address(left), address(right)
+cdef Py_ssize_t share_room(Job* job, int group) noexcept:
+    cdef Py_ssize_t segment, position, row, size = 0
     for segment in range(SEGMENTS):
-        job.room[segment] = count
+        job.room[segment] = size
         for position in range(job.split.bounds[segment], job.split.bounds[segment + 1]):
-            count += indptr[order[position] + 1] - indptr[order[position]]
-    job.room[SEGMENTS] = slots[slots.shape[0] - 1] = count
-    team.run_parts(<Kernel>pack_block[number], address(values), &job, job.split.bounds, SEGMENTS)
+            row = job.order[position]
+            size += job.A.indptr[row + 1] - job.A.indptr[row] + 2 * (group - 1)
+    job.room[SEGMENTS] = size
+    return size
 
 
-cdef void pack_block(number* values, const Job* job, Block* block) noexcept nogil:
+cdef void scale_block(number* right, const Job* job, Block* block) noexcept nogil:
+    cdef Py_ssize_t row
+    for row in range(block.start, block.stop):
+        right[row] = 1 / sqrt(abs((<number*>job.pivots)[row]))
+
+
+cdef void pack_block(const number* right, const Job* job, Block* block) noexcept nogil:
     cdef Rows A = job.A, out = job.split.rows
     cdef const number* data = <number*>A.data
+    cdef number* values = <number*>out.data
+    cdef const int32_t* rank = job.rank
     cdef int32_t* lower = out.indptr + lower_slot(job.split.bounds, block.index, 0)
     cdef int32_t* upper = out.indptr + upper_slot(job.split.bounds, block.index, 0)
     cdef Py_ssize_t front = job.room[block.index], back = job.room[block.index + 1]
-    cdef Py_ssize_t position, row, entry, _turn, column, before, after, step
+    cdef Py_ssize_t position, row, entry, _turn, column, before, after, step, first, last
     cdef number left, value, below, above, centre
+    cdef int group = job.split.group
     step = -1 if block.index == 1 else 1  # the nearest entries, which a sweep waits for, go last
     for position in range(block.start, block.stop):
         row = job.order[position]
-        left = (<number*>job.left)[row]
+        left = scaled(real_part(right[row]) ** 2, conjugate((<number*>job.pivots)[row])) * right[row]
         below = above = centre = 0
         before, after = max(position - 1, block.start), min(position + 1, block.stop - 1)
-        lower[position] = front
+        first, last = front, back
         entry = A.indptr[row] if step > 0 else A.indptr[row + 1] - 1
         for _turn in range(A.indptr[row + 1] - A.indptr[row]):
-            value = scaled(job.right[A.indices[entry]], left * data[entry])
-            column = job.rank[A.indices[entry]]
+            column = A.indices[entry]
+            value, column = scaled(real_part(right[column]), left * data[entry]), rank[column]
             entry += step
             if column < before:
                 out.indices[front], values[front] = column, value
@@ -101,63 +119,36 @@ cdef void pack_block(number* values, const Job* job, Block* block) noexcept nogi
                 below = value
             else:
                 above = value
-        upper[-position] = back
+        while (front - first) & (group - 1):
+            out.indices[front], values[front] = out.indices[first], 0
+            front += 1
+        while (last - back) & (group - 1):
+            back -= 1
+            out.indices[back], values[back] = out.indices[last - 1], 0
+        lower[position], upper[-position], (<number*>job.left)[position] = first, back, left
         (<number*>job.split.below)[position] = below
         (<number*>job.split.above)[position] = above
         (<number*>job.split.excess)[position] = centre - 2
     lower[block.stop] = front
 
 
-def twist(const int32_t[::1] indptr, const int32_t[::1] indices, int32_t middle):
-    """Rows up to `middle`, then the others backward, except that those joined to the first half
-    come last. Returns that order, its inverse, and the number of rows that come last.
-    """
-    cdef Py_ssize_t n = indptr.shape[0] - 1, row, entry, position = middle, last = n
-    order_array, rank_array = np.arange(n, dtype=np.int32), np.arange(n, dtype=np.int32)
-    cdef int32_t[::1] order = order_array, rank = rank_array
-    with nogil:
-        for row in range(middle):
-            entry = indptr[row + 1] - 1
-            while entry >= indptr[row] and indices[entry] >= middle:
-                rank[indices[entry]] = -1
-                entry -= 1
-        for row in range(middle, n):
-            if rank[row] < 0 or (indptr[row] < indptr[row + 1] and indices[indptr[row]] < middle):
-                rank[row] = -1
-                last -= 1
-        n, position = last, last
-        for row in range(middle, rank.shape[0]):
-            if rank[row] < 0:
-                rank[row] = last
-                last += 1
-            else:
-                position -= 1
-                rank[row] = position
-            order[rank[row]] = row
-    return order_array, rank_array, rank.shape[0] - n
-
-
-def relax_pivots(Team team, const int32_t[::1] indptr, const int32_t[::1] indices,
-                 const number[::1] data, order, double relaxation, bint hermitian,
-                 number[::1] pivots):
+def relax_pivots(Team team, A, order, double relaxation, bint hermitian, pivots):
     """Turn the diagonal into the pivots of an elimination that changes nothing else.
 
     The share `relaxation` of the fill is taken from the diagonal, as in modified ILU.
     """
-    cdef number[::1] shares = np.empty(2 * pivots.shape[0], pivots.base.dtype)
-    cdef Job job
-    job.A, job.left = as_rows(indptr, indices, data), address(shares)
-    job.order, job.rank = index_address(order.rows), index_address(order.rank)
-    job.relaxation, job.hermitian = relaxation, hermitian
-    job.split.bounds = order.bounds
-    team.run_parts(<Kernel>pivot_block[number], address(pivots), &job, job.split.bounds, HALVES)
-    team.run_parts(<Kernel>pivot_block[number], address(pivots), &job, &job.split.bounds[HALVES], 1)
+    cdef Kernel[2] kernels = [<Kernel>pivot_block[double], <Kernel>pivot_block[complex128]]
+    cdef Job job = make_job(team, A, order, pivots)
+    shares = np.empty(2 * team.n, pivots.dtype)
+    job.shares, job.relaxation, job.hermitian = start_of(shares), relaxation, hermitian
+    team.run_parts(kernels, job.pivots, &job, job.split.bounds, HALVES)
+    team.run_parts(kernels, job.pivots, &job, &job.split.bounds[HALVES], 1)
 
 
 cdef void pivot_block(number* pivots, const Job* job, Block* block) noexcept nogil:
     cdef const Rows* A = &job.A
     cdef const number* data = <number*>A.data
-    cdef number* shares = <number*>job.left  # per row: (1 - w) / pivot, then w sum(U) / pivot
+    cdef number* shares = <number*>job.shares  # per row: (1 - w) / pivot, then w sum(U) / pivot
     cdef Py_ssize_t position, row, entry, column, found
     cdef number pivot, later, mirror, inverse
     for position in range(block.start, block.stop):

@@ -1,8 +1,7 @@
 """CSR arrays as plain pointers, which kernels can share between threads."""
 
+from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from libc.stdint cimport int32_t
-
-from mcsparse._cpu.krylov.team cimport address, number
 
 
 cdef struct Rows:
@@ -11,13 +10,17 @@ cdef struct Rows:
     void* data
 
 
-cdef inline int32_t* index_address(const int32_t[::1] array) noexcept:
-    return <int32_t*>&array[0] if array.shape[0] else NULL
+cdef inline void* start_of(array):
+    """The caller must keep the array alive."""
+    cdef Py_buffer view
+    PyObject_GetBuffer(array, &view, PyBUF_SIMPLE)
+    PyBuffer_Release(&view)
+    return view.buf
 
 
-cdef inline Rows as_rows(const int32_t[::1] indptr, const int32_t[::1] indices,
-                         const number[::1] data) noexcept:
-    return Rows(index_address(indptr), index_address(indices), address(data))
+cdef inline Rows as_rows(A):
+    """`A` starts with checked `indptr`, `indices` and `data`."""
+    return Rows(<int32_t*>start_of(A[0]), <int32_t*>start_of(A[1]), start_of(A[2]))
 
 
 cdef inline Py_ssize_t find_entry(const Rows* A, Py_ssize_t row, Py_ssize_t column) noexcept nogil:

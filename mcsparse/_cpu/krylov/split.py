@@ -9,21 +9,21 @@ threads a half each and, unlike block Jacobi, costs no iterations.
 """
 
 import functools
+import math, os
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from mcsparse._cpu.krylov.packing import Packed, relax_pivots, twist
+from mcsparse._cpu.krylov.packing import Packed, relax_pivots
 from mcsparse._cpu.krylov.system import WORK_PER_THREAD, System, Vectors, work
 from mcsparse._cpu.krylov.team import Team
+from mcsparse._cpu.krylov.twist import twist_by_distance, twist_by_number
 from mcsparse._krylov.interface import Traits
 from mcsparse._krylov.operators import Product, lu_inverse
-from mcsparse._sparse.csr import Csr
+from mcsparse._sparse.csr import INDEX_LIMIT, Csr
 from mcsparse._sparse.operator import _Solver
-from mcsparse._sparse.ordering import rcm
 
-_CACHED_ROWS = 50_000  # a scattered order costs little while the vectors stay in cache
 
 
 class Order(NamedTuple):
@@ -43,22 +43,18 @@ class Splitting(_Solver):
     ) -> None:
         super().__init__(A.data.dtype, (A.n, A.n))
         self.order, self.fingerprint = order, traits.fingerprint
-        sizes = np.abs(pivots)
-        self.right = 1 / np.sqrt(sizes)
-        is_positive = traits.sign > 0 and pivots.dtype.kind == "f"
-        self.left = self.right if is_positive else self.right * (sizes / pivots)
-        self.packed = Packed(team, *A.pattern, A.data, order, self.left, self.right)
+        self.packed = Packed(team, A, order, pivots, _group_size(A))
 
     @functools.cached_property
     def _product(self) -> Product:
         """The same operator in general form, for every use but `solve` on the same matrix."""
-        indptr, indices, data, (below, above, _) = self.packed.arrays
-        n, rows = self.shape[0], self.order.rows
+        packed, n, (rows, rank, *_) = self.packed, self.shape[0], self.order
+        (indptr, indices, data), (below, above) = packed.rows, packed.bands[:2]
         parts = sp.csr_array((data, indices, indptr), shape=(len(indptr) - 1, n))
-        lower, upper = (parts[slots] + sp.eye_array(n) for slots in self.packed.slots())
+        lower, upper = (parts[slots] + sp.eye_array(n) for slots in packed.slots())
         lower += sp.dia_array((np.roll(below, -1), -1), shape=(n, n))
         upper += sp.dia_array((np.roll(above, 1), 1), shape=(n, n))
-        return lu_inverse(lower, upper, rows, rows, self.left, self.right)
+        return lu_inverse(lower, upper, rows, rows, packed.left[rank], packed.right)
 
     def _solve(self, x: np.ndarray, out: np.ndarray | None, trans: str) -> np.ndarray:
         return self._product._solve(x, out, trans)
@@ -83,15 +79,16 @@ class SplitSystem(Vectors):
 
     def enter(self, residual: np.ndarray) -> np.ndarray:
         """The right-hand side that stands for this residual of A."""
-        b, result = (self._M.left * residual).take(self._M.order.rows), np.zeros_like(residual)
-        self._products.sweep_forward(self.team, self._packed, b, result, b, self._scratch)
+        b, result = self._scratch, np.zeros(len(residual), residual.dtype)
+        self._vectors.gather(self.team, residual, self._packed.left, self._M.order.rows, b)
+        self._products.sweep_forward(self.team, self._packed, b, result, b, b)
         return result
 
     def leave(self, solution: np.ndarray) -> np.ndarray:
         """The correction of A's unknowns that this solution stands for."""
-        self._products.sweep_back(self.team, self._packed, solution, self._scratch)
-        result = self._scratch.take(self._M.order.rank)
-        result *= self._M.right
+        t, result = self._scratch, np.empty_like(solution)
+        self._products.sweep_back(self.team, self._packed, solution, t)
+        self._vectors.gather(self.team, t, self._packed.right, self._M.order.rank, result)
         return result
 
 
@@ -100,32 +97,27 @@ def split(A: Csr, system: System, traits: Traits) -> Splitting:
     order, pivots = _choose_order(A, traits), traits.pivots
     if traits.diffusive and traits.dominance > 0.9 and order.depth > 8:
         # Keeping row sums pays on smooth errors, and more so the finer the mesh.
-        relaxation, pivots = 1 - 1.5 / order.depth, pivots.copy()
-        relax_pivots(system.team, *A.pattern, A.data, order, relaxation, traits.hermitian, pivots)
+        pivots = pivots.copy()
+        relax_pivots(system.team, A, order, 1 - 1.5 / order.depth, traits.hermitian, pivots)
+    elif "OM" in os.environ: pivots = pivots / float(os.environ["OM"])
     return Splitting(A, system.team, order, pivots, traits)
 
 
 def _choose_order(A: Csr, traits: Traits) -> Order:
     n, depth = A.n, 2 * A.n / max(traits.band, 1)
-    if n > _CACHED_ROWS and depth < 8:
-        return _banded_order(A)
     if work(A) >= 2 * WORK_PER_THREAD:
-        middle = int(A.indptr.searchsorted(A.indptr[-1] // 2))
-        rows, rank, joining = twist(*A.pattern, middle)
-        if joining < n // 4:
-            return Order(rows, rank, (0, middle, n - joining, n), depth)
+        (rows, rank, bounds), dead_ends = twist_by_number(*A.pattern)
+        if n - bounds[2] < n // 8 and (dead_ends < n // 50 or traits.dominance < 0.9):
+            return Order(rows, rank, bounds, depth)
+        rows, rank, bounds = twist_by_distance(*A.pattern)
+        if n - bounds[2] < n // 4:
+            return Order(rows, rank, bounds, n / max(n - bounds[2], math.sqrt(n)))
     rows = np.arange(n, dtype=np.int32)
     return Order(rows, rows, (0, n, n, n), depth)
 
 
-def _banded_order(A: Csr) -> Order:
-    """`_choose_order` after reverse Cuthill-McKee."""
-    band_rows = rcm(*A.pattern)
-    band_rank = np.empty_like(band_rows)
-    band_rank[band_rows] = np.arange(A.n, dtype=np.int32)
-    pattern = sp.csr_array((np.ones(len(A.data), bool), band_rank[A.indices], A.indptr))[band_rows]
-    pattern.sort_indices()
-    middle = A.n // 2
-    rows, rank, joining = twist(pattern.indptr, pattern.indices, middle)
-    bounds = 0, middle, A.n - joining, A.n
-    return Order(band_rows[rows], rank[band_rank], bounds, A.n / max(joining, 1))
+def _group_size(A: Csr) -> int:
+    """Padding rows to fours pays unless they are short, or no longer than a 7-point stencil's."""
+    if len(A.data) < 6.5 * A.n or len(A.data) + 6 * A.n >= INDEX_LIMIT:
+        return 1
+    return 4 if (A.indptr[1::97] - A.indptr[:-1:97]).max() > 7 else 1

@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from mcsparse._cpu import isa, threads
-from mcsparse._cpu.krylov.survey import survey
 from mcsparse._cpu.krylov.team import Team
 from mcsparse._krylov.interface import Ratio, Traits
 from mcsparse._sparse.csr import Csr
@@ -42,24 +41,24 @@ class Vectors:
     def step(
         self, alpha: Ratio, p: np.ndarray, q: np.ndarray, x: np.ndarray, r: np.ndarray
     ) -> float:
-        return self._vectors.step(self.team, p, q, x, r, _divide(*alpha))
+        return self._vectors.step(self.team, _divide(*alpha), p, q, x, r)
 
     def turn(self, beta: Ratio, z: np.ndarray, p: np.ndarray) -> None:
-        self._vectors.turn(self.team, z, p, None, _divide(*beta), 0)
+        self._vectors.turn(self.team, z, _divide(*beta), p)
 
     def turn_stabilized(
         self, gamma: Ratio, delta: Ratio, r: np.ndarray, v: np.ndarray, p: np.ndarray
     ) -> None:
         factor = _divide(*gamma)
-        self._vectors.turn(self.team, r, p, v, factor * _divide(*delta), factor)
+        self._vectors.turn(self.team, r, factor * _divide(*delta), p, factor, v)
 
     def orthogonalize(self, V: np.ndarray, h: np.ndarray) -> None:
         project, w = self._vectors.project, V[-1]
-        shares = np.empty((self.team.n_blocks, len(V)), V.dtype)
-        project(self.team, V, w, None, shares)
-        h[:] = shares.sum(axis=0)
-        project(self.team, V, w, h[:-1], shares)
-        overlaps = shares.sum(axis=0)
+        first, second = np.zeros((2, self.team.n_blocks, len(V)), V.dtype)
+        project(self.team, V, w, None, first)
+        first.sum(axis=0, out=h)
+        project(self.team, V, w, h[:-1], second)
+        overlaps = second.sum(axis=0)
         square = overlaps[-1].real
         if np.vdot(overlaps[:-1], overlaps[:-1]).real > _ORTHOGONAL**2 * square:
             project(self.team, V, w, overlaps[:-1], None)
@@ -77,9 +76,9 @@ class System(Vectors):
     """Multiplies by the caller's own CSR arrays."""
 
     def __init__(self, A: Csr, workers: int | None) -> None:
-        self.team = Team(A.n, threads.count(workers, work(A) // WORK_PER_THREAD))
-        super().__init__(self.team)
-        self._arrays = A.indptr, A.indices, A.data
+        n_threads = threads.count(workers, work(A) // WORK_PER_THREAD)
+        super().__init__(Team(A.n, A.data.dtype.kind == "c", n_threads))
+        self._A = A
 
     def __del__(self) -> None:
         if hasattr(self, "team"):
@@ -89,22 +88,20 @@ class System(Vectors):
         self.multiply_dot(x, y, x)
 
     def multiply_dot(self, x: np.ndarray, y: np.ndarray, w: np.ndarray) -> tuple[complex, float]:
-        return self._products.multiply(self.team, *self._arrays, x, y, w)
+        return self._products.multiply(self.team, self._A, x, y, w)
 
     def survey(self, tolerance: float) -> Traits:
-        indptr, _, data = self._arrays
-        n, nnz = len(indptr) - 1, max(len(data), 1)
-        diagonal = np.empty(n, data.dtype)
-        sums = survey(self.team, *self._arrays, diagonal)
-        asymmetry, _, coupling, aligned, deficit, dominance, reach, trace = sums
-        # Random weights add like a random walk: to about the square root of their number.
-        typical_sum = (coupling + math.ulp(1.0) / tolerance * trace) / math.sqrt(nnz)
+        A, nnz = self._A, max(len(self._A.data), 1)
+        diagonal = np.empty(A.n, A.data.dtype)
+        sums = isa.load("mcsparse._cpu.krylov.survey").survey(self.team, A, diagonal, tolerance)
+        asymmetry, _, coupling, trace, sampled, misfit, dominance, reach = sums
         return Traits(
             diagonal=diagonal,
             magnitude=(coupling + trace) / nnz,
-            hermitian=abs(asymmetry) <= tolerance * typical_sum,
-            dominance=dominance / n,
-            diffusive=aligned + 10 * deficit <= 0.1 * dominance,
-            band=reach / n,
+            # Random weights add like a random walk: to about the square root of their number.
+            hermitian=abs(asymmetry) <= tolerance * coupling / math.sqrt(nnz),
+            dominance=dominance / sampled,
+            diffusive=misfit <= 0.1 * dominance,
+            band=reach / sampled,
             fingerprint=tuple(sums),
         )

@@ -17,11 +17,13 @@ cdef struct Block:
     double sums[N_SUMS]  # zero at first; the team adds them up over the blocks
 
 # `vector` is a kernel's main operand, and picks its specialisation; `job` holds the others.
+# The team is given a kernel's real and complex specialisations.
 ctypedef void (*Kernel)(void* vector, const void* job, Block* block) noexcept nogil
 
 
 cdef class Team:
-    cdef readonly Py_ssize_t n_blocks, n_threads
+    cdef readonly Py_ssize_t n, n_blocks, n_threads
+    cdef readonly bint is_complex
     cdef Py_ssize_t bounds[MAX_BLOCKS + 1]
     cdef double totals[N_SUMS]
     cdef double sums[MAX_BLOCKS][N_SUMS]
@@ -31,8 +33,10 @@ cdef class Team:
     cdef const void* job
     cdef const Py_ssize_t* job_bounds
 
-    cdef int run(self, Kernel kernel, void* vector, const void* job) except -1
-    cdef int run_parts(self, Kernel kernel, void* vector, const void* job,
+    cdef void* address(self, object vectors, Py_ssize_t count=*) except NULL
+    cdef object total(self, int slot)
+    cdef int run(self, const Kernel* kernels, void* vector, const void* job) except -1
+    cdef int run_parts(self, const Kernel* kernels, void* vector, const void* job,
                        const Py_ssize_t* bounds, Py_ssize_t n_parts) except -1
     cdef bint work(self, int64_t side) noexcept nogil
 
@@ -44,14 +48,6 @@ cdef inline void add_sum(Block* block, int slot, number value) noexcept nogil:
     else:
         block.sums[slot] += value.real
         block.sums[slot + 1] += value.imag
-
-
-cdef inline object total(Team team, int slot, const number* _kind):
-    """What `add_sum` collected, as a Python number."""
-    if number is double:
-        return team.totals[slot]
-    else:
-        return complex(team.totals[slot], team.totals[slot + 1])
 
 
 cdef inline double squared(number z) noexcept nogil:
@@ -68,7 +64,3 @@ cdef inline number scaled(double factor, number z) noexcept nogil:
         z.real *= factor
         z.imag *= factor
         return z
-
-
-cdef inline number* address(const number[::1] vector) noexcept:
-    return <number*>&vector[0] if vector.shape[0] else NULL

@@ -5,6 +5,7 @@ blocks depend on the size alone and their sums are added in order, so the number
 changes a result. The caller waits only for blocks that a running helper has begun.
 """
 
+from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.time cimport monotonic
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
@@ -18,7 +19,7 @@ cdef extern from "<sched.h>" nogil:
     int sched_yield()
 
 cdef enum:
-    MIN_BLOCK_ROWS = 512
+    BLOCK_ROWS = 4096
     SPINS_PER_YIELD = 4096
     # Places in `counters`.
     CLAIMS = LINE
@@ -37,12 +38,13 @@ cdef double IDLE_SECONDS = 1e-3
 
 
 cdef class Team:
-    """Up to `n_threads` threads for work on `n` rows. Only one thread may give it work."""
+    """Up to `n_threads` threads for vectors of `n` rows. Only one thread may give it work."""
 
-    def __init__(self, Py_ssize_t n, Py_ssize_t n_threads):
+    def __init__(self, Py_ssize_t n, bint is_complex, Py_ssize_t n_threads):
         cdef Py_ssize_t block
+        self.n, self.is_complex = n, is_complex
         self.n_threads = min(n_threads, <Py_ssize_t>MAX_BLOCKS)
-        self.n_blocks = min(max(n // MIN_BLOCK_ROWS // 2 * 2, 1), <Py_ssize_t>MAX_BLOCKS)
+        self.n_blocks = min(2 + 2 * (n // (2 * BLOCK_ROWS)), <Py_ssize_t>MAX_BLOCKS)
         for block in range(self.n_blocks):
             self.bounds[block] = <int64_t>n * block // self.n_blocks // 8 * 8
         self.bounds[self.n_blocks] = n
@@ -65,17 +67,33 @@ cdef class Team:
     def dismiss(self):
         store_release(&self.counters[<int>DISMISSED], 1)
 
-    cdef int run(self, Kernel kernel, void* vector, const void* job) except -1:
-        return self.run_parts(kernel, vector, job, self.bounds, self.n_blocks)
+    cdef void* address(self, object vectors, Py_ssize_t count=1) except NULL:
+        """Of `count` contiguous vectors. Fused memoryviews would cost as much as a small kernel."""
+        cdef Py_buffer view
+        PyObject_GetBuffer(vectors, &view, PyBUF_SIMPLE)
+        PyBuffer_Release(&view)
+        if view.len != count * self.n * (16 if self.is_complex else 8):
+            raise ValueError("a vector does not have the system's size and type")
+        return view.buf
 
-    cdef int run_parts(self, Kernel kernel, void* vector, const void* job,
+    cdef object total(self, int slot):
+        """What `add_sum` collected, as a Python number."""
+        if self.is_complex:
+            return complex(self.totals[slot], self.totals[slot + 1])
+        return self.totals[slot]
+
+    cdef int run(self, const Kernel* kernels, void* vector, const void* job) except -1:
+        return self.run_parts(kernels, vector, job, self.bounds, self.n_blocks)
+
+    cdef int run_parts(self, const Kernel* kernels, void* vector, const void* job,
                        const Py_ssize_t* bounds, Py_ssize_t n_parts) except -1:
         cdef Py_ssize_t part, slot
         cdef int64_t spins = 0
         while load_acquire(&self.counters[<int>HELPERS]) < min(self.n_threads, n_parts) - 1:
             add_fetch(&self.counters[<int>HELPERS], 1)
             threads.start(self.serve)
-        self.kernel, self.vector, self.job, self.job_bounds = kernel, vector, job, bounds
+        self.kernel = kernels[self.is_complex]
+        self.vector, self.job, self.job_bounds = vector, job, bounds
         with nogil:
             store_release(&self.counters[<int>FINISHED], 0)
             store_release(&self.counters[<int>CLAIMS], n_parts * TOTAL)

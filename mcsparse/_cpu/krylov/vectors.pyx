@@ -1,6 +1,10 @@
 """Fused updates and inner products of dense vectors."""
 
-from mcsparse._cpu.krylov.team cimport Block, Kernel, Team, add_sum, address, number, total
+from libc.stdint cimport int32_t
+
+from mcsparse._cpu.krylov.rows cimport start_of
+from mcsparse._cpu.krylov.team cimport Block, Kernel, Team, add_sum, number
+from mcsparse._cpu.scalars cimport complex128
 
 cdef enum:
     LANES = 16  # independent sums, which the compiler may put in vector registers
@@ -8,9 +12,10 @@ cdef enum:
 
 
 cdef struct Update:
-    # The operands of a formula, in the order in which it names them.
-    void* factors[2]
-    void* vectors[3]
+    complex128 alpha, beta
+    void* x
+    void* y
+    void* z
 
 
 cdef struct Projection:
@@ -56,75 +61,91 @@ cdef inline void add_multiple(number* y, number a, const number* x,
         y[i] = y[i] + a * x[i]
 
 
-def dot(Team team, const number[::1] x, const number[::1] y):
+cdef inline number narrow(complex128 value, const number* _kind) noexcept nogil:
+    if number is double:
+        return value.real
+    else:
+        return value
+
+
+def dot(Team team, x, y):
     """<x, y>"""
-    team.run(<Kernel>dot_block[number], address(x), address(y))
-    return total(team, 0, address(x))
+    cdef Kernel[2] kernels = [<Kernel>dot_block[double], <Kernel>dot_block[complex128]]
+    team.run(kernels, team.address(x), team.address(y))
+    return team.total(0)
 
 
 cdef void dot_block(const number* x, const number* y, Block* block) noexcept nogil:
     add_sum(block, 0, inner(x + block.start, y + block.start, block.stop - block.start))
 
 
-def step(Team team, const number[::1] p, const number[::1] q, number[::1] x, number[::1] r, alpha):
-    """x += alpha p; r -= alpha q; return <r, r>."""
-    cdef number factor = alpha
-    cdef Update job = Update([&factor, NULL], [address(x), address(p), address(q)])
-    team.run(<Kernel>step_block[number], address(r), &job)
+def step(Team team, complex128 alpha, y, z, x, r):
+    """x += alpha y; r -= alpha z; return <r, r>."""
+    cdef Update job = Update(alpha, 0, team.address(x), team.address(y), team.address(z))
+    cdef Kernel[2] kernels = [<Kernel>step_block[double], <Kernel>step_block[complex128]]
+    team.run(kernels, team.address(r), &job)
     return team.totals[0]
 
 
 cdef void step_block(number* r, const Update* job, Block* block) noexcept nogil:
-    cdef number alpha = (<number*>job.factors[0])[0]
-    cdef number* x = <number*>job.vectors[0]
-    cdef number* p = <number*>job.vectors[1]
-    cdef number* q = <number*>job.vectors[2]
-    cdef Py_ssize_t i, start = block.start, stop, width = sizeof(number) // sizeof(double)
+    cdef number alpha = narrow(job.alpha, r)
+    cdef Py_ssize_t start = block.start, count, width = sizeof(number) // sizeof(double)
     while start < block.stop:
-        stop = min(start + STRIP, block.stop)
-        for i in range(start, stop):
-            x[i] = x[i] + alpha * p[i]
-            r[i] = r[i] - alpha * q[i]
-        block.sums[0] += real_inner(<double*>&r[start], <double*>&r[start], width * (stop - start))
-        start = stop
+        count = min(<Py_ssize_t>STRIP, block.stop - start)
+        add_multiple(<number*>job.x + start, alpha, <number*>job.y + start, count)
+        add_multiple(r + start, -alpha, <number*>job.z + start, count)
+        block.sums[0] += real_inner(<double*>&r[start], <double*>&r[start], width * count)
+        start += count
 
 
-def turn(Team team, const number[::1] z, number[::1] p, const number[::1] v, beta, gamma):
-    """p = z + beta p - gamma v, where v may be None."""
-    cdef number[2] factors = [beta, gamma]
-    cdef Update job = Update([&factors[0], &factors[1]], [address(z), NULL, NULL])
-    if v is not None:
-        job.vectors[1] = address(v)
-    team.run(<Kernel>turn_block[number], address(p), &job)
+def turn(Team team, x, complex128 alpha, p, complex128 beta=0, y=None):
+    """p = x + alpha p - beta y"""
+    cdef Update job = Update(alpha, beta, team.address(x), NULL, NULL)
+    if y is not None:
+        job.y = team.address(y)
+    cdef Kernel[2] kernels = [<Kernel>turn_block[double], <Kernel>turn_block[complex128]]
+    team.run(kernels, team.address(p), &job)
 
 
 cdef void turn_block(number* p, const Update* job, Block* block) noexcept nogil:
-    cdef number beta = (<number*>job.factors[0])[0], gamma = (<number*>job.factors[1])[0]
-    cdef number* z = <number*>job.vectors[0]
-    cdef number* v = <number*>job.vectors[1]
+    cdef number alpha = narrow(job.alpha, p), beta = narrow(job.beta, p)
+    cdef const number* x = <number*>job.x
+    cdef const number* y = <number*>job.y
     cdef Py_ssize_t i
-    if v == NULL:
+    if y == NULL:
         for i in range(block.start, block.stop):
-            p[i] = z[i] + beta * p[i]
+            p[i] = x[i] + alpha * p[i]
     else:
         for i in range(block.start, block.stop):
-            p[i] = z[i] + beta * p[i] - gamma * v[i]
+            p[i] = x[i] + alpha * p[i] - beta * y[i]
 
 
-def project(Team team, const number[:, ::1] basis, number[::1] w, const number[::1] coefficients,
-            number[:, ::1] products):
-    """w -= coefficients @ basis; then each block's share of <basis[k], w> goes to `products`.
+def gather(Team team, x, scale, const int32_t[::1] rows, out):
+    """out = scale * x[rows]"""
+    cdef Update job = Update(0, 0, team.address(x), team.address(scale), <void*>&rows[0])
+    cdef Kernel[2] kernels = [<Kernel>gather_block[double], <Kernel>gather_block[complex128]]
+    team.run(kernels, team.address(out), &job)
+
+
+cdef void gather_block(number* out, const Update* job, Block* block) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(block.start, block.stop):
+        out[i] = (<number*>job.y)[i] * (<number*>job.x)[(<int32_t*>job.z)[i]]
+
+
+def project(Team team, basis, w, coefficients, products):
+    """w -= coefficients @ basis; then add each block's share of <basis[k], w> to `products`.
 
     Either half is left out where its array is None. `basis` may end with w, if `coefficients`
     stops short of it.
     """
-    cdef Projection job = Projection(<void*>&basis[0, 0], basis.shape[1], 0, NULL, 0, NULL)
+    cdef Projection job = Projection(team.address(basis, len(basis)), team.n, 0, NULL, 0, NULL)
     if coefficients is not None:
-        job.n_coefficients, job.coefficients = coefficients.shape[0], address(coefficients)
+        job.n_coefficients, job.coefficients = len(coefficients), start_of(coefficients)
     if products is not None:
-        products[:, :] = 0
-        job.n_products, job.products = products.shape[1], &products[0, 0]
-    team.run(<Kernel>project_block[number], address(w), &job)
+        job.n_products, job.products = len(basis), start_of(products)
+    cdef Kernel[2] kernels = [<Kernel>project_block[double], <Kernel>project_block[complex128]]
+    team.run(kernels, team.address(w), &job)
 
 
 cdef void project_block(number* w, const Projection* job, Block* block) noexcept nogil:
