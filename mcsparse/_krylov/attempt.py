@@ -46,7 +46,7 @@ class Attempt:
     ) -> None:
         """Its pace is judged after `patience` iterations, and each time that they double."""
         self._column, self._system, self._method, self._maxiter = column, system, method, maxiter
-        self._iterations_before = column.iterations
+        self._iterations_before, self._patience = column.iterations, patience
         self._next_verdict, self._lowest, self._lowest_at_verdict = patience / 2, math.inf, math.inf
 
     @property
@@ -125,7 +125,8 @@ class Attempt:
         if self.iterations >= self._next_verdict:
             gained = math.log(self._lowest_at_verdict / self._lowest)
             wanted = math.log(self._lowest / max(column.target, _RELIABLE * column.b_norm))
-            if wanted > 6 * gained:  # at this rate, three times the iterations would not do
+            # `gained` took half of the iterations. Allow three times them at first, later once.
+            if wanted > gained * max(6 * self._patience / self.iterations, 2):
                 return Outcome.SLOW
             self._next_verdict, self._lowest_at_verdict = 2 * self.iterations, self._lowest
         return None

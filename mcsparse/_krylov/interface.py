@@ -26,7 +26,7 @@ class Traits:
     magnitude: float  # of a typical entry; not finite if any entry is not
     hermitian: bool
     # Hints, which a back end may leave out.
-    dominance: float = float("inf")  # the mean over rows of sum(abs(off-diagonal)) / abs(diagonal)
+    dominance: float = 1.0  # the mean over rows of sum(abs(off-diagonal)) / abs(diagonal)
     diffusive: bool = False  # nearly a diagonally dominant M-matrix, up to the signs of its rows
     band: float = float("inf")  # the mean distance from a row's first column to its last
     fingerprint: object = None  # differs between matrices
@@ -36,6 +36,10 @@ class Traits:
         """1 or -1 if the whole diagonal's real part has that sign, else 0."""
         real = self.diagonal.real
         return 1 if real.min() > 0 else -1 if real.max() < 0 else 0
+
+    @property
+    def may_be_definite(self) -> bool:
+        return self.hermitian and self.sign != 0
 
     @property
     def has_full_diagonal(self) -> bool:

@@ -1,6 +1,7 @@
 py.install_sources(
   '__init__.py',
   'attempt.py',
+  'block.py',
   'interface.py',
   'methods.py',
   'operators.py',

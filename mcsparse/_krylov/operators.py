@@ -6,17 +6,10 @@ import numpy as np
 
 from mcsparse._arguments import Array, as_array, check_out
 from mcsparse._backends import backend_of
+from mcsparse._sparse import stored
 from mcsparse._sparse.csr import as_csr
 from mcsparse._sparse.operator import _Solver
 from mcsparse._sparse.triangular import TriangularSolver
-
-PICKLE_FORMAT = 1
-
-
-def _restore(pickle_format: int, kind: type[_Solver], *content: Any) -> _Solver:
-    if pickle_format != PICKLE_FORMAT:
-        raise ValueError(f"this pickle has format {pickle_format}; it needs a later mcsparse")
-    return kind(*content)
 
 
 class Diagonal(_Solver):
@@ -39,8 +32,12 @@ class Diagonal(_Solver):
         check_out(out, result.shape, result.dtype, self._backend)[...] = result
         return out
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (PICKLE_FORMAT, Diagonal, self._factors)
+    def __getstate__(self) -> dict[str, Any]:
+        return stored.save(factors=self._factors)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        stored.check_format(state)
+        Diagonal.__init__(self, state["factors"])
 
 
 class Product(_Solver):
@@ -48,14 +45,18 @@ class Product(_Solver):
 
     def __init__(self, first: _Solver, second: _Solver) -> None:
         super().__init__(np.result_type(first.dtype, second.dtype), first.shape)
-        self._first, self._second = first, second
+        self._first, self._second, self._backend = first, second, first._backend
 
     def _solve(self, x: Any, out: Array | None, trans: str) -> Array:
         first, second = (self._first, self._second)[:: -1 if trans in "TH" else 1]
         return second._solve(first._solve(x, None, trans), out, trans)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (PICKLE_FORMAT, Product, self._first, self._second)
+    def __getstate__(self) -> dict[str, Any]:
+        return stored.save(first=self._first, second=self._second)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        stored.check_format(state)
+        Product.__init__(self, state["first"], state["second"])
 
 
 def lu_inverse(

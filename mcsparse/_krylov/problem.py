@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from mcsparse._arguments import Array
 from mcsparse._krylov.interface import System
@@ -51,6 +52,18 @@ class Matrix:
         sizes = self.csr._replace(data=abs(self.csr.data)).to_library() @ abs(x)
         return _EPS * self.norm(sizes.astype(x.dtype, copy=False))
 
+    def typical_rounding_error(self, x: Array) -> float:
+        """A cheap estimate of `rounding_error`."""
+        return _EPS * self.traits.magnitude * len(self.csr.data) / len(x) * self.norm(x)
+
+    def precise_residual(self, b: Array, x: Array) -> Array:
+        """In long double, on the host."""
+        A, to_host = self.csr, self.csr.backend.to_host
+        indptr, indices, data, b, x = map(to_host, (A.indptr, A.indices, A.data, b, x))
+        wide = x.astype(np.promote_types(x.dtype, np.longdouble))
+        r = b - csr_array((data, indices, indptr), shape=(A.n, A.n)) @ wide
+        return self.xp.asarray(r.astype(x.dtype))
+
 
 class Iterate(NamedTuple):
     """An approximate solution with its true residual."""
@@ -77,6 +90,7 @@ class Column:
             if guess.norm < self.b_norm / _EPS:  # a worse guess has drowned b in rounding
                 self.first = guess
         self.best, self.history = self.first, [self.first.norm]
+        self.is_out_of_range = False
         self.callback: Callable[[Array], object] | None = None
         self.progress: Callable[[Column], None] | None = None
 
@@ -101,8 +115,9 @@ class Column:
     def finish(self) -> tuple[Array, np.ndarray]:
         """The caller's x and residual norms. An x that float64 cannot hold undoes `is_solved`."""
         x = self.unscaled(self.best.x)
-        if x is not self.best.x:
+        if x is not self.best.x and self.is_solved:
             self.best = self._residual(times_power_of_two(x, self.A.exponent - self.exponent))
+            self.is_out_of_range = not self.is_solved
         self.history[-1] = self.best.norm
         return x, times_power_of_two(np.array(self.history), self.exponent)
 
@@ -110,4 +125,9 @@ class Column:
         r = self.A.xp.empty_like(x)
         self.A.system.multiply(x, r)
         self.A.xp.subtract(self.b, r, out=r)
-        return Iterate(x, r, self.A.norm(r))
+        norm = self.A.norm(r)
+        if norm <= self.target < 10 * self.A.typical_rounding_error(x):
+            # With a huge x, as a singular matrix gives, rounding can make r small by chance.
+            r = self.A.precise_residual(self.b, x)
+            norm = max(norm, self.A.norm(r))
+        return Iterate(x, r, norm)

@@ -23,80 +23,100 @@ class Search:
         self._recipes, self._maxiter = recipes, maxiter
         self.recipe = next(recipes)  # the one that gave the best x
         self.system: Preconditioned | None = None
-        self.tried: list[str] = []
-        self._causes: dict[str, None] = {}  # an ordered set
+        self._events: list[str] = []
+        self._is_indefinite = False
+        self._structural_fault = ""
 
     def solve(self, column: Column) -> None:
         """Improve `column.best` until it meets its target, or nothing is left to try."""
-        self.tried, self._causes = [], {}
-        indefinite, floors, too_slow = False, 0, None
-        start = column.first
+        self._events.clear()
+        start, times_at_floor, most_promising = column.first, 0, None
         for recipe in itertools.chain([self.recipe], self._recipes):
-            if column.is_solved or column.iterations >= self._maxiter or floors == 2:
+            if self._is_over(column):
                 return
-            if indefinite and recipe.method == "cg":
+            if self._is_indefinite and recipe.method == "cg":
                 continue
-            best = column.best
-            outcome = self._try(recipe, column, start, _patience(recipe.method, len(column.b)))
-            if outcome in (None, Outcome.CONVERGED):
+            before = column.best
+            outcome = self._try(recipe, column, start, _patience(recipe, len(column.b)))
+            if self._is_over(column):
+                return
+            if outcome is None:
                 continue
-            indefinite |= outcome is Outcome.INDEFINITE
-            if outcome is Outcome.SLOW and (too_slow is None or column.best.norm < best.norm / 2):
-                too_slow = recipe
-            # An unstable attempt can leave an x so large that its rounding hides the target.
-            rounding = column.A.rounding_error(column.best.x)
-            start = column.best if rounding < column.target else column.first
-            if outcome is not Outcome.SLOW or column.best is not best:
-                floors += column.best.norm <= rounding
-        is_open = not (column.is_solved or self._causes) and column.iterations < self._maxiter
-        if too_slow and is_open and floors < 2:
-            self._try(too_slow, column, column.best, math.inf)
+            if outcome is Outcome.SLOW and _is_better(recipe, most_promising, column, before):
+                most_promising = recipe
+            # An unstable attempt can leave an x so large that its rounding hides the target. So
+            # start afresh, and believe in that floor only when a second attempt meets it too.
+            floor = column.A.rounding_error(column.best.x)
+            start = column.best if floor < column.target else column.first
+            times_at_floor += max(column.best.norm, column.history[-1] / 10) <= floor
+            if times_at_floor == 2:
+                return
+        if most_promising and not (self._structural_fault or times_at_floor):
+            self._try(most_promising, column, column.best, math.inf)
+
+    def _is_over(self, column: Column) -> bool:
+        return column.is_solved or column.iterations >= self._maxiter
 
     def _try(
         self, recipe: Recipe, column: Column, start: Iterate, patience: float
     ) -> Outcome | None:
+        """None if the preconditioner cannot be built."""
         try:
             system = (recipe is self.recipe and self.system) or recipe.build()
         except (np.linalg.LinAlgError, FillLimitError) as error:
-            if isinstance(error, ZeroPivotError) and "singular" in str(error):
-                self._causes[str(error)] = None
-            self._note(f"{recipe.name} could not be built: {str(error).partition(';')[0]}")
+            reason = str(error).partition(";")[0]  # its advice is for callers of the factorization
+            if isinstance(error, ZeroPivotError) and error.kind == "structural":
+                self._structural_fault, reason = reason, "A is structurally singular"
+            self._note(f"{recipe.name} could not be built: {reason}")
             return None
         best, attempt = column.best, Attempt(column, system, recipe.method, self._maxiter, patience)
         outcome = attempt.run(start)
+        self._is_indefinite |= outcome is Outcome.INDEFINITE
         if column.best is not best or self.system is None:
             self.recipe, self.system = recipe, system
         self._note(
-            f"{recipe.method} with {recipe.name} {outcome.value} after "
-            f"{attempt.iterations} iterations, at a relative residual of "
-            f"{column.history[-1] / column.b_norm:.1e}"
+            f"{recipe.method} with {recipe.name} {outcome.value} after {attempt.iterations} "
+            f"iterations, at a relative residual of {column.history[-1] / column.b_norm:.1e}"
         )
         return outcome
 
     def _note(self, event: str) -> None:
-        self.tried.append(event)
+        self._events.append(event)
         logger.info("solve: %s", event)
 
     def explain(self, column: Column) -> str:
-        """Why `column` is not solved."""
-        causes = list(self._causes)
-        if not column.best.norm < math.inf or column.is_solved:
-            causes.append("x is outside the range of float64")
-        elif column.best.norm <= column.A.rounding_error(column.best.x):
-            causes.append(
-                "the residual is down to the rounding error of A @ x, so either the tolerance is "
-                "too tight or A is singular to working precision"
-            )
-        elif column.iterations >= self._maxiter:
-            causes.append(f"it reached maxiter={self._maxiter}")
-        summary = "; ".join(causes) or "A may be singular, or need a larger max_fill or another M"
+        """Why `column` is not solved, and what was tried."""
         return (
-            f"the relative residual is {column.best.norm / column.b_norm:.2e}, not "
-            f"{column.target / column.b_norm:.2e}: {summary}"
-            + "".join(f"\n- {event}" for event in self.tried)
-        )
+            f"the relative residual is {column.best.norm / column.b_norm:.2e}, above the tolerance "
+            f"of {column.target / column.b_norm:.2e}: {self._cause(column)}"
+        ) + "".join(f"\n- {event}" for event in self._events)
+
+    def _cause(self, column: Column) -> str:
+        if column.is_out_of_range:
+            return "x is outside the range of float64; scale A or b"
+        if self._structural_fault:
+            return self._structural_fault
+        if column.best.norm <= column.A.rounding_error(column.best.x):
+            return (
+                "that is the rounding error of A @ x, so either the tolerance is too tight or A is "
+                "singular to working precision"
+            )
+        if self.recipe.method == "cg" and (self._is_indefinite or not column.A.traits.hermitian):
+            return "CG needs A and M to be Hermitian and definite; they are not, or A is singular"
+        if column.iterations >= self._maxiter:
+            return f"it reached maxiter={self._maxiter}"
+        return "A may be singular, or may need a larger max_fill or another M"
 
 
-def _patience(method: str, n: int) -> float:
-    """CG's residual can stand still for as long as it takes to cross a 2-D mesh."""
-    return 400 + 2 * math.sqrt(n) if method == "cg" else 100 + math.sqrt(n) / 2
+def _patience(recipe: Recipe, n: int) -> float:
+    """A residual can stand still for as many iterations as it takes to cross a 2-D mesh."""
+    if recipe.is_final:
+        return math.inf
+    return 400 + 2 * math.sqrt(n) if recipe.method == "cg" else 100 + math.sqrt(n) / 2
+
+
+def _is_better(recipe: Recipe, other: Recipe | None, column: Column, before: Iterate) -> bool:
+    """Which slow recipe to go back to. CG gains even while its residual does not show it."""
+    if recipe.method == "cg" or (other and other.method == "cg"):
+        return recipe.method == "cg"
+    return column.best.norm < before.norm / 2

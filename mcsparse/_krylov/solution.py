@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from mcsparse._arguments import Array
+from mcsparse._sparse import stored
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -23,8 +24,9 @@ class Solution:
         computed from `x`; the others are the method's estimates.
     method : {"cg", "bicgstab", "gmres"}
         The method that gave `x`.
-    M : LinearOperator or None
+    M : LinearOperator
         The preconditioner that gave `x`. Pass it to `solve` again to skip the search and set-up.
+        It is still None or "auto" if `solve` was given that and built none.
     """
 
     x: Array
@@ -32,6 +34,13 @@ class Solution:
     residuals: np.ndarray
     method: str
     M: Any
+
+    def __getstate__(self) -> dict[str, Any]:
+        return stored.save(**vars(self))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        stored.check_format(state)
+        vars(self).update({field.name: state[field.name] for field in dataclasses.fields(self)})
 
     def __repr__(self) -> str:
         return (

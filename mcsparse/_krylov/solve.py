@@ -1,7 +1,6 @@
-"""The public `solve`: its arguments, its loop over columns, and its result."""
+"""The public `solve`: its arguments and its result."""
 
 import contextlib
-import functools
 import math
 from collections.abc import Callable
 from numbers import Real
@@ -20,14 +19,15 @@ from mcsparse._arguments import (
 )
 from mcsparse._backends import Backend, backend_of
 from mcsparse._errors import ConvergenceError
+from mcsparse._krylov.block import Block
 from mcsparse._krylov.methods import METHODS
 from mcsparse._krylov.operators import Diagonal, Product
-from mcsparse._krylov.problem import Column, Matrix, times_power_of_two
+from mcsparse._krylov.problem import Matrix, times_power_of_two
 from mcsparse._krylov.progress import progress_bar
 from mcsparse._krylov.search import Search
 from mcsparse._krylov.solution import Solution
 from mcsparse._krylov.strategy import automatic_recipes, recipes_with
-from mcsparse._sparse.csr import Csr, as_csr, plain_array
+from mcsparse._sparse.csr import Csr, as_csr
 
 DEFAULT_MAXITER = 20_000
 
@@ -110,13 +110,10 @@ def solve(
     csr = as_csr(A)
     b, x0 = _check_vectors(csr, b, x0)
     is_automatic = _check_preconditioner(M, csr)
-    is_complex = any(
-        np.dtype(getattr(each, "dtype", None)).kind == "c" for each in (csr.data, b, x0, M)
-    )
+    is_complex = any(each is not None and each.dtype.kind == "c" for each in (csr.data, b, x0))
     dtype, xp = np.dtype(complex if is_complex else float), csr.backend.xp
     if not csr.n:
         method = "cg" if method == "auto" else method
-        M = None if is_automatic else M
         return Solution(xp.zeros(b.shape, dtype), 0, np.zeros((1, *b.shape[1:])), method, M)
 
     with np.errstate(all="ignore"), contextlib.ExitStack() as stack:
@@ -125,78 +122,16 @@ def solve(
             search = Search(automatic_recipes(matrix, method, max_fill), maxiter)
         else:
             search = Search(recipes_with(matrix, M, method), maxiter)
-        block = _Block(matrix, b, x0, callback)
+        block = Block(matrix, b, x0, callback)
         show = stack.enter_context(progress_bar(block.width)) if progress else None
         failure = block.solve(search, rtol, atol, show)
-        if is_automatic:
-            M = _unscaled(search.system.M, matrix) if search.system else None
+        if is_automatic and search.system:
+            M = _unscaled(search.system.M, matrix)
     residuals = block.residuals()
     solution = Solution(block.x, len(residuals) - 1, residuals, search.recipe.method, M)
     if failure:
         raise ConvergenceError(failure, solution)
     return solution
-
-
-class _Block:
-    """The columns of `b`, solved one after another."""
-
-    def __init__(
-        self, A: Matrix, b: Array, x0: Array | None, callback: Callable[[Array], object] | None
-    ) -> None:
-        self._A, self._b, self._x0, self._callback = A, b, x0, callback
-        self._dtype = A.csr.data.dtype
-        self._histories: list[np.ndarray] = []
-        self.width = 1 if b.ndim == 1 else b.shape[1]
-        self.x = A.xp.zeros(b.shape if b.ndim == 2 else 0, self._dtype)
-        if b.ndim == 2 and x0 is not None:
-            self.x[...] = x0
-
-    def solve(
-        self, search: Search, rtol: float, atol: float, show: Callable[[int, Column], None] | None
-    ) -> str | None:
-        """Why the first column that failed did so. The later ones are left at their guesses."""
-        failure = None
-        for index in range(self.width):
-            b, x0 = (self._column_of(array, index) for array in (self._b, self._x0))
-            column = Column(self._A, b, x0, rtol, atol)
-            if self._callback is not None:
-                column.callback = functools.partial(self._call_back, self._callback, index)
-            column.progress = show and functools.partial(show, index)
-            if not failure:
-                search.solve(column)
-            x, history = column.finish()
-            self._store(index, x)
-            self._histories.append(history)
-            if column.progress:
-                column.progress(column)
-            if not (failure or column.is_solved):
-                where = f" on column {index}" if self._b.ndim == 2 else ""
-                failure = f"solve failed{where}: {search.explain(column)}"
-        return failure
-
-    def residuals(self) -> np.ndarray:
-        """Columns that finish early repeat their last value."""
-        if self._b.ndim == 1:
-            return self._histories[0]
-        table = np.empty((max(map(len, self._histories), default=1), self.width))
-        for index, history in enumerate(self._histories):
-            table[: len(history), index], table[len(history) :, index] = history, history[-1]
-        return table
-
-    def _column_of(self, array: Array | None, index: int) -> Array:
-        if array is None:
-            return None
-        return plain_array(array if array.ndim == 1 else array[:, index], self._dtype, self._A.xp)
-
-    def _store(self, index: int, x: Array) -> None:
-        if self._b.ndim == 1:
-            self.x = x
-        else:
-            self.x[:, index] = x
-
-    def _call_back(self, callback: Callable[[Array], object], index: int, x: Array) -> None:
-        self._store(index, x)
-        callback(self.x.copy())
 
 
 def _unscaled(M: Any, A: Matrix) -> Any:

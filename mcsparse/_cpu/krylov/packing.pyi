@@ -9,7 +9,9 @@ class Packed:
     bands: np.ndarray
     left: np.ndarray
     right: np.ndarray
-    def __init__(self, team: Team, A: Csr, order: Order, pivots: np.ndarray, group: int) -> None: ...
+    def __init__(
+        self, team: Team, A: Csr, order: Order, pivots: np.ndarray, group: int
+    ) -> None: ...
     def slots(self) -> tuple[np.ndarray, np.ndarray]: ...
 
 def relax_pivots(

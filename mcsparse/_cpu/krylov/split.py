@@ -9,7 +9,7 @@ threads a half each and, unlike block Jacobi, costs no iterations.
 """
 
 import functools
-import math, os
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +24,7 @@ from mcsparse._krylov.operators import Product, lu_inverse
 from mcsparse._sparse.csr import INDEX_LIMIT, Csr
 from mcsparse._sparse.operator import _Solver
 
+_OVER_RELAXATION = 1.2  # saves a tenth of the iterations on finite elements; more can lose
 
 
 class Order(NamedTuple):
@@ -42,7 +43,7 @@ class Splitting(_Solver):
         self, A: Csr, team: Team, order: Order, pivots: np.ndarray, traits: Traits
     ) -> None:
         super().__init__(A.data.dtype, (A.n, A.n))
-        self.order, self.fingerprint = order, traits.fingerprint
+        self._backend, self.order, self.fingerprint = A.backend, order, traits.fingerprint
         self.packed = Packed(team, A, order, pivots, _group_size(A))
 
     @functools.cached_property
@@ -60,7 +61,7 @@ class Splitting(_Solver):
         return self._product._solve(x, out, trans)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return self._product.__reduce__()
+        return object.__new__, (Product,), self._product.__getstate__()
 
 
 class SplitSystem(Vectors):
@@ -95,11 +96,14 @@ class SplitSystem(Vectors):
 def split(A: Csr, system: System, traits: Traits) -> Splitting:
     """The splitting that suits `A`."""
     order, pivots = _choose_order(A, traits), traits.pivots
-    if traits.diffusive and traits.dominance > 0.9 and order.depth > 8:
+    is_mesh = traits.diffusive and traits.dominance > 0.9 and order.depth > 8
+    if is_mesh or 1 < traits.band <= 2:
         # Keeping row sums pays on smooth errors, and more so the finer the mesh.
+        # A tridiagonal matrix has no fill, so these pivots are those of its LU factors.
         pivots = pivots.copy()
-        relax_pivots(system.team, A, order, 1 - 1.5 / order.depth, traits.hermitian, pivots)
-    elif "OM" in os.environ: pivots = pivots / float(os.environ["OM"])
+        relax_pivots(system.team, A, order, max(1 - 1.5 / order.depth, 0), traits.hermitian, pivots)
+    elif traits.hermitian and 0.9 < traits.dominance < 3:
+        pivots = pivots / _OVER_RELAXATION
     return Splitting(A, system.team, order, pivots, traits)
 
 
