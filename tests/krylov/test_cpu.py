@@ -146,9 +146,9 @@ def test_memory_is_a_packed_matrix_and_a_few_vectors():
     assert peak < 12 * A.nnz + 22 * b.nbytes
 
 
-@pytest.mark.parametrize("name", ["solution", "scaled_solution"])
+@pytest.mark.parametrize("name", ["solution", "scaled-solution"])
 def test_stored_pickles_open(name):
-    path = Path(__file__).parents[1] / "pickles" / f"{name}_1.pickle"
+    path = Path(__file__).parents[1] / "pickles" / f"{name}-1.pickle"
     solution = pickle.loads(path.read_bytes())
     A = line(5) * (1e100 if "scaled" in name else 1)
     assert solution.method == "cg"

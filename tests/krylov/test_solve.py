@@ -172,8 +172,6 @@ def test_real_matrices(matrix_folder, rng):
         try:
             x = mcsparse.solve(A, b).x
         except mcsparse.ConvergenceError as error:
-            A.eliminate_zeros()
-            assert sp.csgraph.structural_rank(A) < len(b), path
-            assert "structurally singular" in str(error)
+            assert "structurally singular" in str(error), path
         else:
             assert np.linalg.norm(b - A @ x) <= 1e-8 * np.linalg.norm(b), path

@@ -94,11 +94,13 @@ cdef void pack_block(const number* right, const Job* job, Block* block) noexcept
     cdef Py_ssize_t front = job.room[block.index], back = job.room[block.index + 1]
     cdef Py_ssize_t position, row, entry, _turn, column, before, after, step, first, last
     cdef number left, value, below, above, centre
+    cdef double size
     cdef int group = job.split.group
     step = -1 if block.index == 1 else 1  # the nearest entries, which a sweep waits for, go last
     for position in range(block.start, block.stop):
         row = job.order[position]
-        left = scaled(real_part(right[row]) ** 2, conjugate((<number*>job.pivots)[row])) * right[row]
+        size = real_part(right[row])
+        left = scaled(size, scaled(size * size, conjugate((<number*>job.pivots)[row])))
         below = above = centre = 0
         before, after = max(position - 1, block.start), min(position + 1, block.stop - 1)
         first, last = front, back

@@ -97,7 +97,7 @@ def split(A: Csr, system: System, traits: Traits) -> Splitting:
     """The splitting that suits `A`."""
     order, pivots = _choose_order(A, traits), traits.pivots
     is_mesh = traits.diffusive and traits.dominance > 0.9 and order.depth > 8
-    if is_mesh or 1 < traits.band <= 2:
+    if is_mesh or traits.band <= 2:
         # Keeping row sums pays on smooth errors, and more so the finer the mesh.
         # A tridiagonal matrix has no fill, so these pivots are those of its LU factors.
         pivots = pivots.copy()

@@ -58,7 +58,7 @@ cdef void survey_block(number* diagonal, const Job* job, Block* block) noexcept 
     row = block.start
     while row < block.stop:
         describe_row(A, data, row, diagonal[row], block.sums)
-        row += SAMPLE_STEP
+        row += SAMPLE_STEP if block.stop - block.start > 8 * SAMPLE_STEP else 1
 
 
 cdef inline double weight(uint32_t row, uint32_t column) noexcept nogil:

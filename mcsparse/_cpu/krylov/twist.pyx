@@ -83,7 +83,7 @@ def twist_by_distance(const int32_t[::1] indptr, const int32_t[::1] indices):
 
 cdef Py_ssize_t search(const int32_t[::1] indptr, const int32_t[::1] indices, int32_t[::1] queue,
                        Py_ssize_t reached, Py_ssize_t count, uint8_t[::1] marks) noexcept nogil:
-    """Scan `count` rows breadth first, from the `reached` in the queue; return how many it holds."""
+    """Scan `count` rows breadth first, given `reached` in the queue; return its new length."""
     cdef Py_ssize_t head, row, entry, column, seed = 0
     cdef uint8_t mark, sides
     for head in range(count):
