@@ -22,7 +22,7 @@ from mcsparse._errors import SingularMatrixError
 
 _WEAK_TYPES = (bool, int, float, complex)
 _SYSTEMS_SHOWN = 5
-_OPERANDS = {len(names) + 1: (*names, "B") for names in shapes.NAMES.values()}
+OPERANDS = {len(names) + 1: (*names, "B") for names in shapes.NAMES.values()}
 _BACKEND_OF_CLASS: dict[type, Backend] = {}
 
 
@@ -37,7 +37,7 @@ def solve(
 ) -> Array:
     """Solve for either bandwidth. `operands` holds the diagonals, then the right-hand side."""
     axis, periodic, workers = check_options(axis, method, periodic, errors, workers)
-    backend, arrays = as_arrays(_OPERANDS[len(operands)], operands, out)
+    backend, arrays = as_arrays(OPERANDS[len(operands)], operands, out)
     axis = shapes.check_solve(tuple([array.shape for array in arrays]), axis, periodic)
     result, arrays = prepare_out(backend, out, arrays)
     if result.size:

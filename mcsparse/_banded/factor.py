@@ -7,7 +7,7 @@ import numpy as np
 
 from mcsparse._arguments import Array, as_array, check_choice, value_dtype
 from mcsparse._backends import CPU, Backend, backend_of
-from mcsparse._banded import driver, shapes
+from mcsparse._banded import driver, lazy, shapes
 from mcsparse._banded.band import Band, Factorization
 
 _PICKLE_FORMAT = 1
@@ -85,7 +85,8 @@ class BandedFactor:
         Parameters
         ----------
         B : array_like
-            The right-hand sides. The factor's batch axes broadcast to those of `B`.
+            The right-hand sides, to whose batch axes the factor's broadcast. A Dask array gives
+            a lazy result.
         axis : int, optional
             The axis of `B` along which the systems run; by default the factor's.
         trans : {"N", "T", "H"}, optional
@@ -104,18 +105,31 @@ class BandedFactor:
             If a result is not finite, unless the factor was made with ``errors="nan"``.
         """
         check_choice(trans, "trans", ("N", "T", "H"))
-        backend = self._backend
-        kind = type(self.failed)
-        if not (type(B) is kind and B.dtype is self.dtype and (out is None or type(out) is kind)):
+        axis = self._axis if axis is None else shapes.check_axis(axis)
+        backend, dtype, kind = self._backend, self.dtype, type(self.failed)
+        if not (type(B) is kind and B.dtype is dtype and (out is None or type(out) is kind)):
+            if lazy.is_lazy(B):
+                return self._solve_lazily(B, self._system_axis(B.shape, axis), trans, out)
             B = as_array(B, "B", backend_of(factor=self.failed, B=B, out=out))
-        axis = self._system_axis(B.shape, self._axis if axis is None else shapes.check_axis(axis))
-        dtype = self.dtype if B.dtype == self.dtype else value_dtype(self.dtype, B.dtype)
-        result, (B,) = driver.prepare_out(backend, out, [driver.convert(backend, B, dtype)])
+            dtype = value_dtype(dtype, B.dtype)
+            B = driver.convert(backend, B, dtype)
+        axis = self._system_axis(B.shape, axis)
+        result, (B,) = driver.prepare_out(backend, out, [B])
         if B.size:
             kernel = self._factorization(dtype, trans).solve
             views = shapes.axis_last([B, result], axis, B.ndim)
             driver.run(backend, kernel, views, self._errors, self._workers)
         return result if out is None else out
+
+    def _solve_lazily(self, B: Any, axis: int, trans: str, out: Any) -> Any:
+        """Each block gets its share of the matrices, which are smaller than their factors."""
+        band = self._variant(self.dtype, trans)
+        diagonals = [
+            np.moveaxis(each[(None,) * (B.ndim - each.ndim)], -1, axis) if each.ndim > 1 else each
+            for each in band.diagonals
+        ]
+        options = (band.method, band.periodic, self._errors, out, self._workers)
+        return lazy.solve((*diagonals, B), axis, *options)
 
     def matvec(self, x: Array) -> Array:
         """The inverse of one matrix times `x`, as SciPy's iterative solvers call it."""
@@ -147,27 +161,23 @@ class BandedFactor:
 
     def _factorization(self, dtype: np.dtype, trans: str) -> Factorization:
         """The factors that solve with `trans` in `dtype`, made when they are first needed."""
-        if trans == "H" and self.dtype.kind == "f":
-            trans = "T"
-        if (dtype, trans) not in self._factorizations:
-            band = self._band if trans == "N" else _transpose(self._backend, self._band, trans)
-            diagonals = [driver.convert(self._backend, each, dtype) for each in band.diagonals]
-            if self._factorizations:
-                self._spread_failures(diagonals)
+        key = dtype, "T" if trans == "H" and self.dtype.kind == "f" else trans
+        if key not in self._factorizations:
             kernels = self._backend.kernels("banded")
-            band = band._replace(diagonals=tuple(diagonals))
-            self._factorizations[dtype, trans] = kernels.factor(band, self._workers)
-        return self._factorizations[dtype, trans]
+            self._factorizations[key] = kernels.factor(self._variant(*key), self._workers)
+        return self._factorizations[key]
 
-    def _spread_failures(self, diagonals: list[Array]) -> None:
-        """Keep failed matrices failed: other rounding could hide an exactly zero pivot."""
-        failed, xp = self._factorizations[self.dtype, "N"].failed, self._backend.xp
-        if self._errors == "nan" and (self._backend is not CPU or failed.any()):
-            main = len(diagonals) // 2
-            shape = (*failed.shape, self._band.m)
-            diagonals[main] = xp.where(
-                failed[..., None], np.nan, xp.broadcast_to(diagonals[main], shape)
-            )
+    def _variant(self, dtype: np.dtype, trans: str) -> Band:
+        """The matrices, transposed and widened."""
+        backend, xp = self._backend, self._backend.xp
+        band = self._band if trans == "N" else _transpose(backend, self._band, trans)
+        diagonals = [driver.convert(backend, each, dtype) for each in band.diagonals]
+        first = self._factorizations.get((self.dtype, "N"))
+        if first and self._errors == "nan" and (backend is not CPU or first.failed.any()):
+            # Failed matrices stay failed, though other rounding could hide their zero pivots.
+            main = xp.broadcast_to(diagonals[len(diagonals) // 2], self.shape[:-1])
+            diagonals[len(diagonals) // 2] = xp.where(first.failed[..., None], np.nan, main)
+        return band._replace(diagonals=tuple(diagonals))
 
     def __getstate__(self) -> dict[str, Any]:
         band = self._band

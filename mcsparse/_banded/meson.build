@@ -3,6 +3,7 @@ py.install_sources(
   'band.py',
   'driver.py',
   'factor.py',
+  'lazy.py',
   'public.py',
   'shapes.py',
   subdir: 'mcsparse/_banded',

@@ -3,7 +3,7 @@
 from typing import Any
 
 from mcsparse._arguments import Array
-from mcsparse._banded import driver
+from mcsparse._banded import driver, lazy
 from mcsparse._banded.factor import BandedFactor
 
 
@@ -73,7 +73,8 @@ def solve_tridiagonal(
     array([[1., 1., 1.],
            [1., 2., 3.]])
     """
-    return driver.solve((dl, d, du, B), axis, method, periodic, errors, out, workers)
+    solve = lazy.solve if lazy.is_lazy(dl, d, du, B) else driver.solve
+    return solve((dl, d, du, B), axis, method, periodic, errors, out, workers)
 
 
 def solve_pentadiagonal(
@@ -118,7 +119,8 @@ def solve_pentadiagonal(
     >>> mcsparse.solve_pentadiagonal(1, off, [2, 6, 7, 6, 2], off, 1, [0, 0, 24, 0, 0]).round(12)
     array([ 1.,  6., 10.,  6.,  1.])
     """
-    return driver.solve((ds, dl, d, du, dw, B), axis, method, periodic, errors, out, workers)
+    solve = lazy.solve if lazy.is_lazy(ds, dl, d, du, dw, B) else driver.solve
+    return solve((ds, dl, d, du, dw, B), axis, method, periodic, errors, out, workers)
 
 
 def factor_tridiagonal(

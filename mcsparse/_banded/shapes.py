@@ -152,9 +152,8 @@ def refuse_column_alignment(band: Band) -> None:
     for offset, diagonal in enumerate(band.diagonals, -reach):
         if offset and diagonal.ndim and diagonal.shape[-1] == m > abs(offset):
             # One entry clears nearly every call, without a pass over the batch.
-            if diagonal.item(m - 1 if offset < 0 else 0) or not _is_column_aligned(
-                diagonal, offset
-            ):
+            opposite_end = diagonal[(0,) * (diagonal.ndim - 1) + (-(offset < 0),)]
+            if opposite_end or not _is_column_aligned(diagonal, offset):
                 return
             suspects = True
     if not suspects:

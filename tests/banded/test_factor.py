@@ -2,6 +2,7 @@
 
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -114,3 +115,13 @@ def test_many_threads_share_one_factor(rng):
     with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(lambda rhs: factor.solve(rhs, trans="T"), B))
     np.testing.assert_array_equal(results, [factor.solve(rhs, trans="T") for rhs in B])
+
+
+def test_stored_pickle_opens():
+    """Format 1: the periodic case of test_cases.py and a singular matrix, along axis 0."""
+    stored = Path(__file__).parents[1] / "pickles" / "banded_factor.pickle"
+    factor = pickle.loads(stored.read_bytes())
+    x = factor.solve(np.outer([14, 14, 24, 34], [1, 1]))
+    assert factor.failed.tolist() == [False, True]
+    assert_close(x[:, 0], [1, 2, 3, 4])
+    assert np.isnan(x[:, 1]).all()

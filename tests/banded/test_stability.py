@@ -132,8 +132,8 @@ def test_periodic_with_a_singular_open_part(solver, method, rng):
 
 
 @pytest.mark.parametrize("m", [300, 301, 70_000])
-def test_periodic_has_no_growth(solver, m, rng):
-    """Bordered elimination with row interchanges grows exponentially on such matrices."""
+def test_spikes_do_not_grow(solver, periodic, m, rng):
+    """Bordered or partitioned elimination with row interchanges grows exponentially on such matrices."""
     for diagonals in [
         (1, 0.3, -1.1),
         (-1, 1, 1),
@@ -142,7 +142,7 @@ def test_periodic_has_no_growth(solver, m, rng):
         (-1, -1, 1, 0, 0.5),
     ]:
         B = uniform(rng, m)
-        assert backward_error(diagonals, solver.solve(diagonals, B, periodic=True), B, True) < 16
+        assert backward_error(diagonals, solver.solve(diagonals, B, periodic=periodic), B, periodic) < 16
 
 
 def test_one_bad_row_in_a_dominant_matrix(solver, reach, periodic, rng):
