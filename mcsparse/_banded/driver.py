@@ -1,6 +1,6 @@
 """From the arguments of a public call to the back end, and from its status to the result."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -39,12 +39,19 @@ def solve(
     axis, periodic, workers = check_options(axis, method, periodic, errors, workers)
     backend, arrays = as_arrays(OPERANDS[len(operands)], operands, out)
     axis = shapes.check_solve(tuple([array.shape for array in arrays]), axis, periodic)
-    result, arrays = prepare_out(backend, out, arrays)
-    if result.size:
-        views = shapes.axis_last([*arrays, result], axis, result.ndim)
-        band = Band(tuple(views[:-2]), result.shape[axis], periodic, method)
+    B = arrays.pop()
+    result, B = (backend.xp.empty_like(B), B) if out is None else take_out(backend, out, B)
+    if B.size:
+        if out is not None:
+            arrays = [separate(backend, diagonal, result) for diagonal in arrays]
+        m, X = B.shape[axis], result
+        if axis != B.ndim - 1:
+            *arrays, B, X = shapes.axis_last([*arrays, B, X], axis, B.ndim)
+        band = Band(tuple(arrays), m, periodic, method)
         check_alignment(backend, band, errors)
-        run(backend, backend.kernels("banded").solve, (band, *views[-2:]), errors, workers)
+        failed = backend.kernels("banded").solve(band, B, X, workers, errors == "raise")
+        if failed is not None and errors == "raise":
+            raise failure(np.argwhere(backend.to_host(failed)))
     return result if out is None else out
 
 
@@ -105,19 +112,16 @@ def copy(backend: Backend, array: Array, dtype: np.dtype) -> Array:
     return backend.xp.broadcast_to(distinct.astype(dtype), array.shape)
 
 
-def prepare_out(backend: Backend, out: Any, inputs: list[Array]) -> tuple[Array, list[Array]]:
-    """The array for the result, and the inputs, `B` last, copied where it could overwrite them."""
-    B = inputs[-1]
-    if out is None:
-        return backend.xp.empty_like(B), inputs
+def take_out(backend: Backend, out: Any, B: Array) -> tuple[Array, Array]:
+    """The checked `out`, and `B` as either that very array or one apart from it."""
     out = check_out(out, B.shape, B.dtype, backend)
-
-    def separate(array: Array) -> Array:
-        overlaps = backend.xp.may_share_memory(array, out)
-        return copy(backend, array, array.dtype) if overlaps else array
-
     in_place = B is out or (backend.xp.may_share_memory(B, out) and _is_same_view(B, out))
-    return out, [*map(separate, inputs[:-1]), out if in_place else separate(B)]
+    return out, out if in_place else separate(backend, B, out)
+
+
+def separate(backend: Backend, array: Array, out: Array) -> Array:
+    """`array`, or a copy if writing `out` could change it."""
+    return copy(backend, array, array.dtype) if backend.xp.may_share_memory(array, out) else array
 
 
 def _is_same_view(a: Array, b: Array) -> bool:
@@ -129,19 +133,6 @@ def check_alignment(backend: Backend, band: Band, errors: str) -> None:
     """Refuse ambiguous ends, except in a device call that promises not to synchronise."""
     if not band.periodic and (backend is CPU or errors == "raise"):
         shapes.refuse_column_alignment(band)
-
-
-def run(
-    backend: Backend,
-    kernel: Callable[..., Array | None],
-    operands: Sequence[Any],
-    errors: str,
-    workers: int | None,
-) -> None:
-    """Call a back end's solve, and raise for the systems that fail."""
-    failed = kernel(*operands, workers, errors == "raise")
-    if errors == "raise" and failed is not None:
-        raise failure(np.argwhere(backend.to_host(failed)))
 
 
 def failure(systems: np.ndarray) -> SingularMatrixError:

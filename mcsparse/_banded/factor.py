@@ -54,7 +54,7 @@ class BandedFactor:
         along, m, batch = shapes.check_factor([array.shape for array in arrays], axis, periodic)
         copies = [driver.copy(backend, array, array.dtype) for array in arrays]
         band = Band(tuple(shapes.axis_last(copies, along, len(batch) + 1)), m, periodic, method)
-        if 0 not in batch:
+        if m and 0 not in batch:
             driver.check_alignment(backend, band, errors)
         self._set_up(backend, band, axis, errors, workers)
         if errors == "raise" and self.failed.any():
@@ -114,11 +114,15 @@ class BandedFactor:
             dtype = value_dtype(dtype, B.dtype)
             B = driver.convert(backend, B, dtype)
         axis = self._system_axis(B.shape, axis)
-        result, (B,) = driver.prepare_out(backend, out, [B])
+        result, B = (
+            (backend.xp.empty_like(B), B) if out is None else driver.take_out(backend, out, B)
+        )
         if B.size:
-            kernel = self._factorization(dtype, trans).solve
-            views = shapes.axis_last([B, result], axis, B.ndim)
-            driver.run(backend, kernel, views, self._errors, self._workers)
+            report = self._errors == "raise"
+            B, X = shapes.axis_last([B, result], axis, B.ndim)
+            failed = self._factorization(dtype, trans).solve(B, X, self._workers, report)
+            if failed is not None and report:
+                raise driver.failure(np.argwhere(backend.to_host(failed)))
         return result if out is None else out
 
     def _solve_lazily(self, B: Any, axis: int, trans: str, out: Any) -> Any:
@@ -140,8 +144,8 @@ class BandedFactor:
         return self.solve(x, axis=0 if np.shape(x) == (self._band.m, 1) else -1, trans="H")
 
     def _system_axis(self, shape: shapes.Shape, axis: int | None) -> int:
-        batch, m = self.shape[:-2], self._band.m
-        axis = shapes.system_axis(axis, shape, "B", plain=len(shape) <= 2)
+        batch, m = self.shape[:-2], self.shape[-1]
+        axis = shapes.system_axis(axis, shape, "B", len(shape) <= 2)
         if shape[axis] == m and not batch:
             return axis
         # Extra axes must come first, so that the system axes line up as the batch axes do.

@@ -69,7 +69,7 @@ def check_factor(shapes: list[Shape], axis: int | None, periodic: bool) -> tuple
         )
     for name, shape in named.items():
         _check_ndim(name, shape, widest, named[widest])
-    axis = system_axis(axis, named[widest], widest, len(named[widest]) == 1)
+    axis = 0 if len(named[widest]) == 1 else system_axis(axis, named[widest], widest, False)
     m = _order(shapes, axis, periodic)
     _check_lengths(shapes, axis, m, periodic, f"the diagonals have shapes {named}")
     batches = [batch_shape(shape, axis) for shape in shapes if len(shape) > 1]
@@ -141,22 +141,24 @@ def axis_last(arrays: list[Array], axis: int, ndim: int) -> list[Array]:
         return arrays
     order = (*range(axis), *range(axis + 1, ndim), axis)
     views = [array.transpose(order) if array.ndim > 1 else array for array in arrays]
-    if arrays[-1] is arrays[-2]:
+    if len(arrays) > 1 and arrays[-1] is arrays[-2]:
         views[-1] = views[-2]
     return views
 
 
 def refuse_column_alignment(band: Band) -> None:
     """Refuse padded diagonals that look like rows of the `ab` of `scipy.linalg.solve_banded`."""
-    m, reach, suspects = band.m, len(band.diagonals) // 2, False
-    for offset, diagonal in enumerate(band.diagonals, -reach):
-        if offset and diagonal.ndim and diagonal.shape[-1] == m > abs(offset):
-            # One entry clears nearly every call, without a pass over the batch.
-            opposite_end = diagonal[(0,) * (diagonal.ndim - 1) + (-(offset < 0),)]
-            if opposite_end or not _is_column_aligned(diagonal, offset):
-                return
-            suspects = True
-    if not suspects:
+    diagonals, m = band.diagonals, band.m
+    reach = len(diagonals) // 2
+    dl = diagonals[reach - 1]
+    if dl.shape[-1:] == (m,) and dl[(-1,) * dl.ndim]:  # this clears most calls at once
+        return
+    padded = [
+        (diagonal, offset)
+        for offset, diagonal in enumerate(diagonals, -reach)
+        if offset and diagonal.shape[-1:] == (m,) and m > abs(offset)
+    ]
+    if not (padded and all(_is_column_aligned(*each) for each in padded)):
         return
     raise ValueError(
         "the off-diagonals are ambiguous: their ends outside the matrix are non-zero and their "
@@ -168,5 +170,7 @@ def refuse_column_alignment(band: Band) -> None:
 
 def _is_column_aligned(diagonal: Array, offset: int) -> bool:
     from_outside, distance = diagonal if offset < 0 else diagonal[..., ::-1], abs(offset)
+    if from_outside[(-1,) * diagonal.ndim] or from_outside[..., -distance:].any():
+        return False
     outside = abs(from_outside[..., : min(distance, diagonal.shape[-1] - distance)])
-    return not from_outside[..., -distance:].any() and ((outside > 0) & (outside < math.inf)).all()
+    return bool(((outside > 0) & (outside < math.inf)).all())

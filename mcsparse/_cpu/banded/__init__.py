@@ -2,10 +2,12 @@
 
 import numpy as np
 
-from mcsparse._banded.band import Band
+from mcsparse._banded.band import Band, Factorization
 from mcsparse._cpu.banded import partition, tiles
 
 Array = np.ndarray
+
+_LONGEST_STORED = 130_000  # beyond, the partitioned solve is faster than a stored factor
 
 
 def solve(band: Band, B: Array, out: Array, workers: int | None, report: bool) -> Array | None:
@@ -13,23 +15,25 @@ def solve(band: Band, B: Array, out: Array, workers: int | None, report: bool) -
     systems = B.size // band.m
     if systems >= 8 and B.size >= 8192 and tiles.is_one_matrix(band):
         failed = tiles.solve(band, B, out, workers, tiles.record(band))
-    elif partition.pays(band.m, systems):
+    elif systems <= 4 and band.m >= 24_000 * systems:  # too few for the lanes, long enough to cut
         failed = partition.solve(band, B, out, workers)
     else:
         failed = tiles.solve(band, B, out, workers)
     return _is_nan(out) if failed else None
 
 
-def factor(band: Band, workers: int | None) -> "_OneFactor | _ManyFactors":
+def factor(band: Band, workers: int | None) -> Factorization:
     """See `Kernels.factor`."""
-    return _OneFactor(band) if tiles.is_one_matrix(band) else _ManyFactors(band, workers)
+    if band.m <= _LONGEST_STORED and tiles.is_one_matrix(band):
+        return _Stored(band)
+    return _Recomputed(band, workers)
 
 
 def _is_nan(solutions: Array) -> Array:
     return np.isnan(solutions[..., :1])[..., 0]
 
 
-class _OneFactor:
+class _Stored:
     """The steps and the upper factor of one matrix."""
 
     def __init__(self, band: Band) -> None:
@@ -44,8 +48,8 @@ class _OneFactor:
         return _is_nan(out) if failed else None
 
 
-class _ManyFactors:
-    """Factors are larger than their matrices, and slower to read than to compute again."""
+class _Recomputed:
+    """A batch's factors are larger than its matrices, and slower to read than to compute again."""
 
     nbytes = 0
 

@@ -34,10 +34,21 @@ cdef void move_folded(
         scatter(&half, first // 2, (stop + 1 - back) // 2, rows, block)
 
 
+cdef void clear_odd_diagonals(
+    int reach, Py_ssize_t count, number* rows, Block block
+) noexcept nogil:
+    """These are zero in the folded matrix, except near its two ends."""
+    cdef int k
+    for _ in range(count):
+        for k in range(reach):
+            fill(rows + 2 * k + 1, block, 0)
+        rows += block.row_step
+
+
 cdef void gather_folded_band(
     const Line* diagonals, int reach, Py_ssize_t first, Py_ssize_t stop, number* rows, Block block
 ) noexcept nogil:
-    """Read rows of the folded matrix, whose odd diagonals are zero away from its two ends."""
+    """Read rows of the folded matrix, over cleared odd diagonals."""
     cdef Py_ssize_t place, m = diagonals[0].stop
     cdef int k
     for k in range(2 * reach + 1):
@@ -45,11 +56,7 @@ cdef void gather_folded_band(
         move_folded(&diagonals[k], first, stop, True, rows + 4 * reach - 2 * k, block, True)
     for place in range(first, stop):
         if place < 2 * reach or place >= m - 2 * reach:
-            gather_end_row(diagonals, reach, place, rows, block)
-        else:
-            for k in range(2 * reach):
-                fill(rows + 2 * k + 1, block, 0)
-        rows += block.row_step
+            gather_end_row(diagonals, reach, place, rows + (place - first) * block.row_step, block)
 
 
 cdef void gather_end_row(
@@ -64,8 +71,8 @@ cdef void gather_end_row(
     for k in range(4 * reach + 1):
         fill(target + k, block, place >= m and k == 2 * reach)
     for k in range(2 * reach + 1 if place < m else 0):
-        gather(&diagonals[k], row, row + 1, 0, &entries[0], Block(0, 1, block.lanes))
+        gather(&diagonals[k], row, row + 1, 0, &entries[0], block_of(0, 1, block.width))
         slot = target + 2 * reach + fold((row + k + reach * (m - 1)) % m, m) - place
-        for g in range(groups_of(block.lanes)):  # entries meet, and add up, where m is small
+        for g in range(block.width.groups):  # entries meet, and add up, where m is small
             slot[0] = minus_product(slot[0], minus_one, entries[g])
             slot += block.group_step

@@ -13,10 +13,7 @@ from mcsparse._cpu.banded.vector cimport *
 
 from numpy import empty
 
-cdef Py_ssize_t TUNE[16]
-TUNE[:14] = [2, 4, 512, 4, 1 << 22, 1 << 17, 0, 0, 1 << 15, 0, 0, 128, 2048, 16]
-def tune(k, v):
-    TUNE[k] = v
+from mcsparse._banded.band import METHODS
 
 include "transfer.pxi"
 include "plan.pxi"
@@ -28,7 +25,7 @@ include "tile.pxi"
 
 cdef enum:
     WORK_PER_THREAD = 80_000  # vector updates that pay for waking a thread
-    MAX_WORK_PER_TICKET = 400_000
+    MAX_WORK_PER_TICKET = 6_400_000
 
 
 @cython.final
@@ -39,13 +36,15 @@ cdef class Job:
     cdef Batch batch
     cdef Tile first_tile
     cdef list arrays
-    cdef Py_ssize_t item
     cdef int64_t ticket, tiles_per_ticket
     cdef readonly bint failed
 
-    def __cinit__(self, tuple diagonals, B, out, Py_ssize_t m, bint periodic, int method):
+    def __cinit__(self, band, B, out):
+        cdef tuple diagonals = band.diagonals
+        cdef Py_ssize_t m = band.m
+        cdef bint periodic = band.periodic
         cdef int k, reach = len(diagonals) // 2
-        self.plan.form = Form(method, reach * (1 + periodic), 0, 0)
+        self.plan.form = Form(METHODS.index(band.method), reach * (1 + periodic), 0, 0)
         self.plan.m, self.plan.steps, self.plan.folded = m, m + self.plan.form.reach, periodic
         self.plan.n_lines = self.batch.n_lines = DIAGONALS + len(diagonals)
         self.first_tile.plan = &self.plan
@@ -70,7 +69,7 @@ cdef class Job:
         if offset:
             line.first, line.stop = max(-offset, 0), self.plan.m - max(offset, 0)
         if which == OUT:
-            self.item, self.batch.n_axes = view.itemsize, view.ndim - 1
+            self.plan.item, self.batch.n_axes = view.itemsize, view.ndim - 1
         for axis in range(view.ndim - 1):  # from the last, as broadcasting goes
             if which == OUT:
                 self.batch.axes[axis].length = view.shape[view.ndim - 2 - axis]
@@ -83,10 +82,10 @@ cdef class Job:
         cdef Form form = self.plan.form
         return (self.plan.steps, step_size(form)), (self.plan.steps, upper_width(form))
 
-    def use_factor(self, steps, upper, bint replay):
-        """Record the factor of the one matrix in these arrays, or replay it from them."""
-        self.arrays += steps, upper
-        self.plan.factor = Factor(<real*>address_of(steps), <real*>address_of(upper))
+    def use_factor(self, tuple arrays, bint replay):
+        """Record the factor of the one matrix in `arrays`, or replay it from them."""
+        self.arrays.append(arrays)
+        self.plan.factor = Factor(<real*>address_of(arrays[0]), <real*>address_of(arrays[1]))
         self.plan.replay = replay
 
     def use_chunks(self, start, end):
@@ -112,27 +111,25 @@ cdef class Job:
         """Choose the tiles, and return how many threads they could keep busy."""
         cdef Batch* batch = &self.batch
         cdef Tile* tile = &self.first_tile
-        cdef int k
-        choose_lane_axis(batch)
-        for k in range(batch.n_lines):
-            tile.lines[k].lane_step = batch.axes[0].steps[k]
-        choose_tile(&self.plan, tile, batch.axes[0].length, self.item)
-        count_tiles(batch, tile.lanes)
-        cdef int64_t work = self.plan.steps * tile.groups * (carried_size(&self.plan) + 2)
-        work *= self.item // <Py_ssize_t>sizeof(real)
+        choose_axes(batch, tile.lines)
+        choose_tile(&self.plan, tile, batch.axes[0].length, batch.stack)
+        choose_prefetching(&self.plan, tile)
+        count_tiles(batch, self.plan.span)
+        cdef int64_t work = self.plan.steps * tile.width.groups * (carried_size(&self.plan) + 2)
+        work *= self.plan.item // <Py_ssize_t>sizeof(real)
         # Neighbouring tiles share cache lines and pages, so a thread takes several.
-        self.tiles_per_ticket = 1 + min(TUNE[13] * MAX_WORK_PER_TICKET // work, batch.n_tiles // 16)
+        self.tiles_per_ticket = 1 + min(MAX_WORK_PER_TICKET // work, batch.n_tiles // 16)
         return min(batch.n_tiles, 2 * batch.n_tiles * work // WORK_PER_THREAD)
 
     def work(self):
         """Solve tiles until none is left."""
         cdef Tile tile = self.first_tile
         cdef Py_ssize_t numbers = place_scratch(&tile, <Real*>NULL)
-        scratch = empty(numbers * LANES * self.item + CACHE_LINE, "u1")
+        scratch = empty((numbers * LANES * self.plan.item + CACHE_LINE) // sizeof(double))
         cdef char* start = address_of(scratch)
         start += -<uintptr_t>start % CACHE_LINE
         with nogil:
-            if self.item == sizeof(real):
+            if self.plan.item == sizeof(real):
                 solve_tiles(self, &tile, <Real*>start)
             else:
                 solve_tiles(self, &tile, <Complex*>start)

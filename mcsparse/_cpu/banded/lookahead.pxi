@@ -27,41 +27,39 @@ cdef void choose_streams(const Tile* tile, Lookahead* ahead) noexcept nogil:
     cdef const Line* rhs = &tile.lines[RHS]
     cdef const Line* line
     cdef int k
+    cdef bint alike, wanted
     for k in range(MAX_STREAMS):
         line = &tile.lines[k if k <= OUT else DIAGONALS + k - OUT - 1]
-        if line.lane_step != rhs.lane_step and line.row_step != rhs.row_step:
-            line = rhs
-        elif not (line.lane_step and line.row_step) or (k == OUT and tile.plan.layout != PACKED):
-            line = rhs
-        ahead.streams[k] = line.data
+        alike = line.lane_step == rhs.lane_step or line.row_step == rhs.row_step
+        wanted = line.lane_step and line.row_step and (k != OUT or tile.plan.layout == PACKED)
+        ahead.streams[k] = line.data if alike and wanted else rhs.data
 
 
 cdef void choose_offsets(
     const Tile* tile, Py_ssize_t first, Py_ssize_t count, Lookahead* ahead
 ) noexcept nogil:
     """What `count` steps from `first` ask for: later rows, and then those of the next tile."""
-    cdef const Plan* plan = tile.plan
-    cdef const Line* line = &tile.lines[RHS]
-    cdef Py_ssize_t i, row, place = first + plan.distance, m = plan.m, lanes = tile.lanes
-    cdef Py_ssize_t turn, turns, lane, later
-    if plan.layout == PACKED:
+    cdef Line line = tile.lines[RHS]
+    cdef Py_ssize_t i, row, later, turn, turns, lane, lanes = tile.plan.span, next_tile = tile.next
+    cdef Py_ssize_t place = first + tile.plan.block, m = tile.plan.m
+    cdef Py_ssize_t width = tile.width.groups * LANES * tile.plan.item
+    cdef bint folded = tile.plan.folded
+    if tile.plan.layout == PACKED:
+        place = next_tile + first * width
         for i in range(count):
-            ahead.offsets[i] = tile.next + (first + i) * lanes * llabs(line.row_step)
-    elif plan.layout == INTERLEAVED:
+            ahead.offsets[i], place = place, place + width
+    elif tile.plan.layout == INTERLEAVED:
         for i in range(count):
             later = place + i >= m
-            row = place + i - later * m
-            if plan.folded:
-                row = unfold(row, m)
-            ahead.offsets[i] = later * tile.next + row * line.row_step
+            row = unfold(place + i - later * m, m) if folded else place + i - later * m
+            ahead.offsets[i] = later * next_tile + row * line.row_step
     else:  # each step asks for `lanes` rows of one lane, and a turn serves every lane
-        turn, lane, turns = place // lanes, place % lanes, (m - 1) // lanes + 1
-        for i in range(count):
+        turn, lane, turns = place // lanes + 1, place % lanes, (m - 1) // lanes + 1
+        i = 0
+        while i < count:
             later = turn >= turns
-            row = turn - later * turns
-            if plan.folded:
-                row = unfold(row, turns)
-            ahead.offsets[i] = later * tile.next + row * lanes * line.row_step + lane * line.lane_step
-            lane += 1
-            if lane == lanes:
-                turn, lane = turn + 1, 0
+            row = lanes * (unfold(turn - later * turns, turns) if folded else turn - later * turns)
+            while i < count and lane < lanes:
+                ahead.offsets[i] = later * next_tile + row * line.row_step + lane * line.lane_step
+                i, lane = i + 1, lane + 1
+            turn, lane = turn + 1, 0

@@ -6,7 +6,7 @@ banded system. With its solution, a second pass repeats the elimination and subs
 
 This is the chosen method applied to the matrix with its columns reordered (Arbenz and Hegland's
 scheme). Only the spikes, the columns of each chunk's first unknowns, can grow more than in the
-natural order. They are watched, and the system is solved in one piece if they do.
+natural order. They are watched, and rotations, which cannot grow, take over if they do.
 """
 
 import numpy as np
@@ -18,12 +18,7 @@ Array = np.ndarray
 
 _CHUNK_ROWS = 1000
 _CHUNKS_AT_ONCE = 32
-_MAX_GROWTH = 16
-
-
-def pays(m: int, systems: int) -> bool:
-    """Whether these systems are too few to fill the lanes, and long enough to cut."""
-    return m >= 24_000 * systems and systems <= 4
+_MAX_GROWTH = 8
 
 
 def solve(band: Band, B: Array, out: Array, workers: int | None) -> bool:
@@ -41,13 +36,14 @@ def solve(band: Band, B: Array, out: Array, workers: int | None) -> bool:
 
 
 def _solve_one(band: Band, b: Array, x: Array, workers: int | None) -> bool:
-    chunks = _Chunks(band, b)
-    start = chunks.first_windows()
-    end = chunks.reduce(start, workers)
-    kept = None if end is None else chunks.solve_reduced(end)
-    if kept is None:
+    chunks = _Chunks(band, b, workers)
+    end, growth = chunks.reduce()
+    if band.method == "pivot" and not growth <= _MAX_GROWTH:
+        return _solve_one(band._replace(method="qr"), b, x, workers)
+    kept = chunks.solve_reduced(end) if np.isfinite(growth) else None
+    if kept is None:  # nothing is written yet; the natural order has the last word on failure
         return tiles.solve(band, b, x, workers)
-    failed = chunks.substitute(start, kept, x, workers)
+    failed = chunks.substitute(kept, x)
     if failed:
         x[...] = np.nan
     return failed
@@ -56,8 +52,8 @@ def _solve_one(band: Band, b: Array, x: Array, workers: int | None) -> bool:
 class _Chunks:
     """`count` chunks of `length` rows. `reach` rows or more before and after belong to none."""
 
-    def __init__(self, band: Band, b: Array) -> None:
-        self.band, self.b = band, b
+    def __init__(self, band: Band, b: Array, workers: int | None) -> None:
+        self.band, self.b, self.workers = band, b, workers
         self.reach = reach = len(band.diagonals) // 2
         self.count = _CHUNKS_AT_ONCE * -(-band.m // (_CHUNK_ROWS * _CHUNKS_AT_ONCE))
         self.length = (band.m - 2 * reach) // self.count
@@ -68,6 +64,7 @@ class _Chunks:
             for offset, diagonal in zip(band.offsets, band.diagonals, strict=True)
         ]
         self.diagonals = [self.cut(*each) for each in zip(band.diagonals, self.shifts, strict=True)]
+        self.start = self.first_windows()
 
     def cut(self, vector: Array, shift: int = 0) -> Array:
         """A view with one chunk in each row."""
@@ -84,24 +81,25 @@ class _Chunks:
                 windows[:, column - n if column >= n else n + 1 + column, place] = diagonal[:, row]
         return windows
 
-    def run(self, start: Array, end: Array | None, out: Array, workers: int | None) -> bool:
+    def run(self, start: Array, end: Array | None, out: Array) -> bool:
+        """Eliminate the rows after those in the `start` windows; see `Job.use_chunks`."""
         n = 2 * self.reach
         diagonals = tuple(each[:, n:] for each in self.diagonals)
         band = Band(diagonals, self.length - n, False, self.band.method)
         job = tiles.new_job(band, self.cut(self.b)[:, n:], out)
-        job.use_chunks(start, end)
-        return tiles.run(job, workers)
+        job.use_chunks(start.reshape(self.count, -1), end)
+        return tiles.run(job, self.workers)
 
-    def reduce(self, start: Array, workers: int | None) -> Array | None:
-        """The last windows, or None after a bad pivot or too much growth."""
-        result = np.empty((self.count, start[0].size + 1), start.dtype)
-        self.run(start.reshape(self.count, -1), None, result, workers)
-        end, spikes = result[:, :-1].reshape(start.shape), slice(2 * self.reach + 1, None)
-        peak = np.maximum(result[:, -1].real, abs(end[:, spikes]).sum(1).max(1))
-        growth = peak / (abs(start[:, spikes]).sum(1).max(1) + np.finfo(peak.dtype).tiny)
-        self.growth = growth.max()
-        limit = _MAX_GROWTH if self.band.method == "pivot" else np.inf
-        return end if (growth <= limit).all() else None
+    def reduce(self) -> tuple[Array, float]:
+        """The last windows, and the most that any chunk's spikes grew: NaN after a bad pivot."""
+        result = np.empty((self.count, self.start[0].size + 1), self.b.dtype)
+        self.run(self.start, None, result)
+        end = result[:, :-1].reshape(self.start.shape)
+        first, last = (
+            abs(each[:, 2 * self.reach + 1 :]).sum(1).max(1) for each in (self.start, end)
+        )
+        peak = np.maximum(result[:, -1].real, last)
+        return end, (peak / (first + np.finfo(first.dtype).tiny)).max()
 
     def solve_reduced(self, end: Array) -> Array | None:
         """The unknowns outside the chunks' interiors, or None if they are not well determined."""
@@ -123,17 +121,16 @@ class _Chunks:
         # order may then meet an exact zero, as it does in a pure Neumann problem.
         rhs[1] = abs(diagonals[wide])
         tiles.solve(Band(tuple(diagonals), size, band.periodic, "pivot"), rhs, rhs, 1)
-        self.cond = abs(rhs[1]).max() * np.finfo(rhs.dtype).eps
-        return rhs[0] if self.cond < 1e-3 and np.isfinite(rhs[0, 0]) else None
+        well_determined = abs(rhs[1]).max() * np.finfo(rhs.dtype).eps < 1e-3
+        return rhs[0] if well_determined and np.isfinite(rhs[0, 0]) else None
 
-    def substitute(self, start: Array, kept: Array, x: Array, workers: int | None) -> bool:
+    def substitute(self, kept: Array, x: Array) -> bool:
         """Find all of `x` from the `kept` unknowns, and say whether that failed."""
-        reach, n = self.reach, 2 * self.reach
+        start, reach, n = self.start, self.reach, 2 * self.reach
         ends = kept[: (self.count + 1) * n].reshape(-1, n)
         start[:, n] -= np.einsum("csr,cs->cr", start[:, n + 1 :], ends[:-1])
         rows = reach if self.band.method == "nopivot" else n
-        windows = start[:, : n + 1, :rows].reshape(self.count, -1)
-        failed = self.run(windows, ends[1:], self.cut(x)[:, n:], workers)
+        failed = self.run(start[:, : n + 1, :rows], ends[1:], self.cut(x)[:, n:])
         x[: self.stop - reach].reshape(self.count, -1)[:, :n] = ends[:-1]
         x[self.stop - reach :] = kept[self.count * n :]
         return failed

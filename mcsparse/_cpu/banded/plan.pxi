@@ -12,6 +12,14 @@ cdef enum:
     MAX_GROUPS = 64
     MAX_BLOCK = 64
 
+cdef enum:
+    RUN_BYTES = 512  # the shortest piece of a row that memory delivers at speed
+    BLOCK_BYTES = 2048  # of one line in one block; all lines must fit the first cache
+    PAGE_BYTES = 4096
+    PACKED_BYTES = 1 << 15  # of one line in one tile
+    CACHED_BYTES = 1 << 18  # scratch that stays in the second cache
+    SEGMENT_BYTES = 1 << 22  # the most scratch that a thread takes for slots
+
 cdef enum:  # how the systems of a tile lie in memory
     INTERLEAVED
     PACKED  # one after another, and short enough for the next tile to fit in cache
@@ -24,9 +32,9 @@ cdef struct Factor:  # of one matrix, as plain reals
 
 cdef struct Plan:
     Form form
-    Py_ssize_t m
+    Py_ssize_t m, item  # the order, and the bytes of an entry
     Py_ssize_t steps, segment, block  # all steps; those that scratch holds; those gathered at once
-    Py_ssize_t distance  # the steps by which prefetching leads
+    Py_ssize_t span  # the systems of a tile that lie a lane step apart
     int n_lines, layout
     bint folded, chunks, replay
     Factor factor  # recorded or replayed, if there is one
@@ -34,7 +42,7 @@ cdef struct Plan:
 cdef struct Tile:
     const Plan* plan
     Line lines[MAX_LINES]
-    int lanes, groups
+    Width width
     Py_ssize_t next  # bytes from this tile's right-hand sides to the next one's
     void* rows  # one block of the matrix and right-hand sides
     void* windows  # the current ones, then those saved
@@ -50,39 +58,63 @@ cdef inline int carried_size(const Plan* plan) noexcept nogil:
     return plan.form.reach if plan.replay else window_size(plan.form)
 
 
-cdef void choose_tile(Plan* plan, Tile* tile, Py_ssize_t systems, Py_ssize_t item) noexcept:
+cdef void choose_tile(Plan* plan, Tile* tile, Py_ssize_t systems, int stack) noexcept:
     """Wide, short blocks where systems are interleaved; narrow, tall ones where they are not."""
-    cdef const Line* rhs = &tile.lines[RHS]
-    cdef Py_ssize_t group_bytes = LANES * item, slot_bytes = slot_size(plan) * group_bytes
-    cdef Py_ssize_t groups, across = 0, along = 0
-    cdef int k
+    cdef int k, across = 0, along = 0
     for k in range(plan.n_lines):
         if tile.lines[k].lane_step and k != START and k != END:
             across += is_interleaved(&tile.lines[k])
             along += not is_interleaved(&tile.lines[k])
+    cdef Py_ssize_t available = (systems + LANES - 1) // LANES
+    cdef Py_ssize_t groups = groups_of_rows(plan)
     if across > along:
-        groups = max(TUNE[2] // group_bytes, TUNE[5] // (plan.steps * slot_bytes))
-    else:  # enough chains to hide the latency of a step, and enough work to pay for a tile
-        groups = max(TUNE[1] if plan.form.method == QR else TUNE[0], TUNE[11] // plan.steps)
-    tile.lanes = min(min(groups, MAX_GROUPS) * LANES, systems)
-    tile.groups = groups_of(tile.lanes)
+        groups = groups_of_columns(plan, available)
+    tile.width.groups = stack or min(groups, available)
+    plan.span = LANES if stack else min(tile.width.groups * LANES, systems)
 
-    plan.block = TUNE[3] if not along else 2 * LANES
-    while plan.block < MAX_BLOCK and plan.block * tile.groups * group_bytes < TUNE[12]:
+    cdef Py_ssize_t width = tile.width.groups * LANES * plan.item
+    plan.block = 2 * LANES if along else 2
+    while plan.block < MAX_BLOCK and plan.block * width < BLOCK_BYTES:
         plan.block *= 2
-    plan.segment = max(TUNE[4] // (tile.groups * slot_bytes) // plan.block, 1) * plan.block
-    plan.segment = min(plan.segment, plan.steps)
+    cdef Py_ssize_t blocks = max(SEGMENT_BYTES // (slot_size(plan) * width * plan.block), 1)
+    plan.segment = min(blocks * plan.block, plan.steps)
 
-    if is_interleaved(rhs):
-        plan.layout, plan.distance = INTERLEAVED, plan.block
-    elif tile.lanes * llabs(rhs.lane_step) <= min(TUNE[8], 2 * tile.lanes * plan.m * item):
+
+cdef Py_ssize_t groups_of_rows(const Plan* plan) noexcept:
+    """Enough chains to hide a step's latency, but few streams: long rows each need their own."""
+    cdef bint is_long = plan.steps > 512
+    cdef Py_ssize_t groups = max(8 // LANES, 1 if is_long else 2)
+    if plan.form.method == QR and plan.form.reach == 1:
+        groups += 2 if is_long else 1
+    return max(groups, 128 // plan.steps)  # a tile must also pay for its set-up
+
+
+cdef Py_ssize_t groups_of_columns(const Plan* plan, Py_ssize_t available) noexcept:
+    """Long pieces of each row, within the bounds on scratch."""
+    cdef Py_ssize_t width = LANES * plan.item, scratch = plan.steps * slot_size(plan) * width
+    if plan.steps > 2000:  # few, long systems: leave a tile for another thread
+        return min(RUN_BYTES // width, max((available + 1) // 2, 2))
+    if available * width <= PAGE_BYTES and available * scratch <= SEGMENT_BYTES:
+        return min(available, MAX_GROUPS)  # the hardware would fetch the whole row in any case
+    return min(max(RUN_BYTES // width, CACHED_BYTES // scratch), MAX_GROUPS)
+
+
+cdef void choose_prefetching(Plan* plan, Tile* tile) noexcept:
+    cdef Line* line = &tile.lines[RHS]
+    cdef Py_ssize_t step = llabs(line.lane_step)
+    cdef Py_ssize_t limit = PACKED_BYTES if plan.form.reach == 1 else 4 * PACKED_BYTES
+    cdef int k
+    if is_interleaved(line):
+        plan.layout = INTERLEAVED
+    elif step <= 2 * plan.m * llabs(line.row_step) and step * plan.span <= limit:
         plan.layout = PACKED
     else:
-        plan.layout, plan.distance = APART, plan.block + tile.lanes
+        plan.layout = APART
     for k in range(plan.n_lines):
-        tile.lines[k].ahead = 4 * tile.lines[k].row_step
-        if not is_interleaved(&tile.lines[k]):
-            tile.lines[k].ahead = 256 if tile.lines[k].row_step > 0 else -256
+        line = &tile.lines[k]
+        line.ahead = 4 * line.row_step
+        if not is_interleaved(line):
+            line.ahead = 256 if line.row_step > 0 else -256
     tile.lines[OUT].ahead *= -1  # it is written from the last row to the first
 
 

@@ -10,15 +10,17 @@ top rows belong to the chunks of a long system; see partition.py.
 """
 
 from mcsparse._cpu.banded.vector cimport (
+    LANES,
     assign,
-    bits_and,
     broadcast,
     conjugate,
     dot,
     extract,
     greater,
     inverse,
+    lane,
     minus_product,
+    minus_rounded_product,
     normalizer,
     number,
     product,
@@ -78,6 +80,10 @@ cdef inline void choose_step(Form form, number* column, number* step) noexcept n
             a, b = scaled(column[0], scale), scaled(column[j], scale)
             if j < n:  # a later row may still supply the pivot
                 a.re = select(greater(magnitude, splat(0)), a.re, splat(1) + magnitude)
+            if j > form.reach:  # top rows meet every rotation: the tiny ones must not round them
+                magnitude = size(a) + size(b)
+                a.re, b = a.re / magnitude, scaled(b, splat(1) / magnitude)
+                scale = scale * (splat(1) / magnitude)
             length = splat(1) / square_root(dot(a, a) + dot(b, b))
             step[j], step[n + j] = b, a
             assign(&step[2 * n + j], length)
@@ -93,7 +99,21 @@ cdef inline void choose_step(Form form, number* column, number* step) noexcept n
     step[0] = inverse(column[0])
 
 
-cdef inline void apply_step(Form form, const number* step, number* column) noexcept nogil:
+cdef inline bint may_swap(const number* step, int n) noexcept nogil:
+    """Only in a wide band is it worth a branch to skip interchanges that no lane makes."""
+    cdef int j
+    cdef vector masks = splat(0)
+    cdef bint found = n < 4
+    for j in range(1, n + 1):
+        masks = select(step[n + j].re, step[n + j].re, masks)
+    for j in range(LANES):
+        found |= lane(masks, j) != 0
+    return found
+
+
+cdef inline void apply_step(
+    Form form, const number* step, number* column, bint next_pivot
+) noexcept nogil:
     cdef int j, n = form.reach + form.tops
     cdef vector length
     cdef number top, cosine, sine
@@ -105,11 +125,14 @@ cdef inline void apply_step(Form form, const number* step, number* column) noexc
             # Scaled last, so that proportional rows of small integers cancel exactly.
             column[j] = scaled(minus_product(product(step[n + j], column[j]), step[j], top), length)
         return
-    if form.method == PIVOT:
+    if form.method == PIVOT and may_swap(step, n):
         for j in range(1, n + 1):
             swap(step[n + j].re, &column[0], &column[j])
     for j in range(1, n + 1):
-        column[j] = minus_product(column[j], step[j], column[0])
+        if next_pivot and n == 1:  # rounded as in LAPACK, to find the same exact zeros
+            column[j] = minus_rounded_product(column[j], step[j], column[0])
+        else:
+            column[j] = minus_product(column[j], step[j], column[0])
 
 
 cdef inline void read_column(
@@ -123,13 +146,14 @@ cdef inline void read_column(
 
 
 cdef inline number advance_column(
-    Form form, const number* step, const number* stored, number entry, number* target
+    Form form, const number* step, const number* stored, number entry, number* target,
+    bint next_pivot,
 ) noexcept nogil:
     """Apply `step` to a column; return its entry in the pivot row and put the rest in `target`."""
     cdef int j
     cdef number column[MAX_REACH + 1]
     read_column(form, stored, entry, column)
-    apply_step(form, step, column)
+    apply_step(form, step, column, next_pivot)
     for j in range(form.reach + form.tops):
         target[j] = column[j + 1]
     return column[0]
@@ -144,30 +168,30 @@ cdef inline void eliminate_row(
     cdef number zeros[MAX_REACH]
     cdef number entry
     cdef number* rest = window + band * n
+    cdef number* stored
     cdef vector spike
     for j in range(n):
         assign(&zeros[j], splat(0))
     read_column(form, window, row[0], column)
     choose_step(form, column, step)
     for c in range(1, band + 1):
+        stored = window + c * n if c < band else &zeros[0]
         if c > upper_width(form):  # without interchanges, the pivot row is zero here
-            read_column(form, window + c * n if c < band else &zeros[0], row[c], column)
+            read_column(form, stored, row[c], column)
             for j in range(n):
                 window[(c - 1) * n + j] = column[j + 1]
         else:
-            entry = advance_column(
-                form, step, window + c * n if c < band else &zeros[0], row[c], window + (c - 1) * n
-            )
+            entry = advance_column(form, step, stored, row[c], window + (c - 1) * n, c == 1)
             if not form.spikes:
                 upper[c] = product(entry, step[0])
-    entry = product(advance_column(form, step, rest, row[band + 1], rest), step[0])
+    entry = product(advance_column(form, step, rest, row[band + 1], rest, False), step[0])
     if not form.spikes:
         upper[0] = entry
         return
     spike = splat(0) * size(entry)  # NaN after a bad pivot
-    for c in range(form.spikes):
+    for _ in range(form.spikes):
         rest += n
-        spike = spike + size(advance_column(form, step, rest, zeros[0], rest))
+        spike = spike + size(advance_column(form, step, rest, zeros[0], rest, False))
     rest[n].re = select(greater(rest[n].re, spike), rest[n].re, spike + splat(0) * rest[n].re)
 
 

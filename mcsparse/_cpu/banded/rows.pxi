@@ -1,47 +1,55 @@
 # The recurrences over a block of rows, compiled once for each common form.
 # Scratch is ordered by row, then by group of lanes, then by entry.
 
+cdef struct Descent:  # a block of steps on the way down
+    Py_ssize_t count
+    int groups
+    void* windows
+    void* rows  # NULL to replay the factor; otherwise it is recorded, if there is one
+    Factor factor
+    const Lookahead* ahead
+
+
 cdef inline void eliminate_as(
-    Form form, Py_ssize_t count, int groups, number* windows, const number* rows, number* upper,
-    Factor factor, const Lookahead* ahead,
+    Form form, int groups, number* windows, Descent d, number* upper
 ) noexcept nogil:
     cdef int g, k, parts = sizeof(number) // sizeof(vector)
-    cdef number step[3 * MAX_REACH + 1]
     cdef Py_ssize_t i
-    for i in range(count):
+    cdef const number* row = <number*>d.rows
+    cdef number step[3 * MAX_REACH + 1]
+    for i in range(d.count):
         for g in range(groups):  # independent chains, which hide each other's latency
-            look_ahead(ahead, 2 * form.reach + 3, i, g, sizeof(number))
-            eliminate_row(form, windows + g * window_size(form), rows, upper, step)
-            if not form.tops and factor.steps != NULL:
+            look_ahead(d.ahead, 2 * form.reach + 3, i, g, sizeof(number))
+            eliminate_row(form, windows + g * window_size(form), row, upper, step)
+            if not form.tops and d.factor.steps != NULL:
                 for k in range(step_size(form)):
-                    extract(step[k], 0, factor.steps + k * parts)
+                    extract(&step[k], 0, d.factor.steps + (i * step_size(form) + k) * parts)
                 for k in range(upper_width(form)):
-                    extract(upper[k + 1], 0, factor.upper + k * parts)
-                factor.steps += step_size(form) * parts
-                factor.upper += upper_width(form) * parts
-            rows += 2 * form.reach + 2
+                    extract(&upper[k + 1], 0, d.factor.upper + (i * upper_width(form) + k) * parts)
+            row += 2 * form.reach + 2
             upper += upper_width(form) + 1
 
 
-cdef inline void replay_as(
-    Form form, Py_ssize_t count, int groups, number* windows, number* y, const real* steps,
-    const Lookahead* ahead,
-) noexcept nogil:
+cdef inline void replay_as(Form form, Descent d, number* y) noexcept nogil:
     """Apply stored steps to the right-hand sides in `y`."""
     cdef int g, k, parts = sizeof(number) // sizeof(vector)
     cdef Py_ssize_t i
     cdef number step[3 * MAX_REACH + 1]
     cdef number carried[MAX_REACH]
+    cdef number* windows = <number*>d.windows
     cdef number* entry
-    for g in range(groups):
+    for g in range(d.groups):
         for k in range(form.reach):
             carried[k] = windows[g * form.reach + k]
-        for i in range(count):
+        for i in range(d.count):
+            look_ahead(d.ahead, 2, i, g, sizeof(number))
             for k in range(step_size(form)):
-                broadcast(&step[k], steps + (i * step_size(form) + k) * parts)
-            look_ahead(ahead, 2, i, g, sizeof(number))
-            entry = y + i * groups + g
-            entry[0] = product(advance_column(form, step, carried, entry[0], carried), step[0])
+                broadcast(&step[k], d.factor.steps + (i * step_size(form) + k) * parts)
+                if form.method == PIVOT and k > form.reach:
+                    step[k].re = is_nan(step[k].re)  # the same mask, but now the compiler knows it
+            entry = y + i * d.groups + g
+            entry[0] = advance_column(form, step, carried, entry[0], carried, False)
+            entry[0] = product(entry[0], step[0])
         for k in range(form.reach):
             windows[g * form.reach + k] = carried[k]
 
@@ -68,37 +76,28 @@ cdef inline void substitute_as(
             entry[0] = substitute_row(width, entry[0], row, known)
 
 
-cdef struct Descent:  # the arguments of `descend`
-    Py_ssize_t count
-    int groups
-    void* windows
-    void* rows  # NULL to replay the factor, which is otherwise recorded
-    Factor factor
-    const Lookahead* ahead
-
-
 cdef inline void eliminate_in_registers(
     Form form, int groups, Descent d, number* upper
 ) noexcept nogil:
     """Few chains cannot hide the delay of a window in memory."""
-    cdef number windows[10]
+    cdef number windows[10]  # two tridiagonal windows or a pentadiagonal one
     cdef int k
     for k in range(groups * window_size(form)):
         windows[k] = (<number*>d.windows)[k]
-    eliminate_as(form, d.count, groups, windows, <number*>d.rows, upper, d.factor, d.ahead)
+    eliminate_as(form, groups, windows, d, upper)
     for k in range(groups * window_size(form)):
         (<number*>d.windows)[k] = windows[k]
 
 
 cdef inline void descend_as(Form form, Descent d, number* upper) noexcept nogil:
     if not form.tops and d.rows == NULL:
-        replay_as(form, d.count, d.groups, <number*>d.windows, upper, d.factor.steps, d.ahead)
+        replay_as(form, d, upper)
     elif not form.tops and form.reach <= 2 and d.groups == 1:
         eliminate_in_registers(form, 1, d, upper)
     elif not form.tops and form.reach == 1 and d.groups == 2:
         eliminate_in_registers(form, 2, d, upper)
     else:
-        eliminate_as(form, d.count, d.groups, <number*>d.windows, <number*>d.rows, upper, d.factor, d.ahead)
+        eliminate_as(form, d.groups, <number*>d.windows, d, upper)
 
 
 cdef inline void descend_by(int method, Form form, Descent d, number* upper) noexcept nogil:

@@ -1,29 +1,31 @@
 """Run the tile kernels of the right precision and instruction set."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mcsparse._banded.band import METHODS, Band
+from mcsparse._banded.band import Band
 from mcsparse._cpu import isa, threads
+
+if TYPE_CHECKING:
+    from mcsparse._cpu.banded.job import Job
 
 Array = np.ndarray
 Stored = tuple[Array, Array]
 
 _MODULES = {
-    code: f"mcsparse._cpu.banded.job_{precision}"
+    np.dtype(code): f"mcsparse._cpu.banded.job_{precision}"
     for precision, codes in {"single": "fF", "double": "dD"}.items()
     for code in codes
 }
 
 
-def new_job(band: Band, B: Array, out: Array) -> Any:
-    """A `Job` of job.pyx."""
-    kernels = isa.load(_MODULES[out.dtype.char])
-    return kernels.Job(band.diagonals, B, out, band.m, band.periodic, METHODS.index(band.method))
+def new_job(band: Band, B: Array, out: Array) -> "Job":
+    """A job for the kernels of the right precision."""
+    return isa.load(_MODULES[out.dtype]).Job(band, B, out)
 
 
-def run(job: Any, workers: int | None) -> bool:
+def run(job: "Job", workers: int | None) -> bool:
     """Do `job`, and say whether any system failed."""
     shares = job.prepare()
     if shares < 2:
@@ -39,7 +41,7 @@ def solve(
     """Solve with one system in each lane, and say whether any failed."""
     job = new_job(band, B, out)
     if stored is not None:
-        job.use_factor(*stored, True)
+        job.use_factor(stored, True)
     return run(job, workers)
 
 
@@ -58,6 +60,6 @@ def record(band: Band) -> Stored:
     nothing = np.empty(0, diagonals[0].dtype)
     job = new_job(band._replace(diagonals=diagonals), nothing, nothing)
     steps, upper = (np.empty(shape, nothing.dtype) for shape in job.factor_shapes())
-    job.use_factor(steps, upper, False)
+    job.use_factor((steps, upper), False)
     run(job, 1)
     return steps, upper

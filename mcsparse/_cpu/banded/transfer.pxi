@@ -1,25 +1,37 @@
 # Move rows between the caller's arrays, in any layout, and the lanes of a tile.
 
 cdef struct Line:  # one array, as a tile sees it; steps are in bytes
-    char* data  # where row 0 of lane 0 lies, or would lie
-    Py_ssize_t row_step, lane_step
+    char* data  # where row 0 of the first system lies, or would lie
+    Py_ssize_t row_step, group_step, lane_step
     Py_ssize_t first, stop  # the rows that exist
     Py_ssize_t ahead  # from each address to one that is needed soon
 
+cdef struct Width:  # the systems of a tile, in groups of LANES; spare lanes repeat a system
+    int groups
+    int full  # the groups without spare lanes, which come first
+    int partial  # the systems in each of the others
+
 cdef struct Block:  # rows of a tile in scratch; steps count numbers
     Py_ssize_t row_step, group_step
-    int lanes  # the systems, which fill groups of LANES; spare lanes repeat a system
+    Width width
 
 
-cdef inline int groups_of(Py_ssize_t lanes) noexcept nogil:
-    return (lanes + LANES - 1) // LANES
+cdef inline Block block_of(Py_ssize_t row_step, Py_ssize_t group_step, Width width) noexcept nogil:
+    cdef Block block
+    block.row_step, block.group_step, block.width = row_step, group_step, width
+    return block
+
+
+cdef inline int systems_in(int group, const Width* width) noexcept nogil:
+    return LANES if group < width.full else width.partial
 
 
 cdef void gather(
     const Line* line, Py_ssize_t first, Py_ssize_t stop, real outside, number* rows, Block block
 ) noexcept nogil:
     """Read rows `first` to `stop`. Those that the line lacks become `outside`."""
-    cdef Py_ssize_t i, low = min(max(first, line.first), stop), high = max(min(stop, line.stop), low)
+    cdef Py_ssize_t i, low = min(max(first, line.first), stop)
+    cdef Py_ssize_t high = max(min(stop, line.stop), low)
     for i in range(first, low):
         fill(rows + (i - first) * block.row_step, block, outside)
     for i in range(high, stop):
@@ -39,17 +51,23 @@ cdef void scatter(
 
 cdef inline void fill(number* row, Block block, real value) noexcept nogil:
     cdef int g
-    for g in range(groups_of(block.lanes)):
+    for g in range(block.width.groups):
         assign(row + g * block.group_step, splat(value))
 
 
 cdef inline void move(
     Line line, Py_ssize_t first, Py_ssize_t count, number* rows, Block block, bint reading
 ) noexcept nogil:
-    """Move whole groups in the fastest way that the layout allows, and the rest one by one."""
+    """Move full groups in the fastest way that the layout allows, and the rest one by one."""
     cdef Py_ssize_t item = sizeof(number) // LANES
-    cdef int done = block.lanes // LANES
+    cdef int g, done = block.width.full
     line.data += first * line.row_step
+    if (
+        done == block.width.groups and line.group_step == item and line.row_step == done * item
+        and block.row_step == done * block.group_step
+    ):  # the groups of a row are neighbours on both sides, so they can pass for rows
+        count, line.row_step, block.row_step = count * done, item, block.group_step
+        done, block.width.groups, block.width.full = 1, 1, 1
     if line.row_step < 0:
         line.data += (count - 1) * line.row_step
         rows += (count - 1) * block.row_step
@@ -63,32 +81,34 @@ cdef inline void move(
         move_transposed(line, count, rows, block, reading)
     else:
         done = 0
-    if done * LANES < block.lanes:
-        line.data += done * LANES * line.lane_step
-        block.lanes -= done * LANES
-        move_singly(line, count, rows + done * block.group_step, block, reading)
+    line.data += done * line.group_step
+    for g in range(done, block.width.groups):
+        if reading:
+            gather_singly(line, count, rows + g * block.group_step, block, g)
+        else:
+            scatter_singly(line, count, rows + g * block.group_step, block, g)
+        line.data += line.group_step
 
 
 cdef inline void repeat_rows(Line line, Py_ssize_t count, number* rows, Block block) noexcept nogil:
     cdef Py_ssize_t i
-    cdef int g
-    for g in range(groups_of(block.lanes)):
+    for _ in range(block.width.groups):
         for i in range(count):
             broadcast(rows + i * block.row_step, <loose_real*>(line.data + i * line.row_step))
+        line.data += line.group_step
         rows += block.group_step
 
 
 cdef inline void move_interleaved(
     Line line, Py_ssize_t count, number* rows, Block block, bint reading
 ) noexcept nogil:
-    cdef Py_ssize_t i
-    cdef int g
+    cdef Py_ssize_t i, g
     cdef char* at
     cdef number* z
     cdef vector a, b
     for i in range(count):
-        for g in range(block.lanes // LANES):
-            at = line.data + i * line.row_step + g * <Py_ssize_t>sizeof(number)
+        for g in range(block.width.full):
+            at = line.data + i * line.row_step + g * line.group_step
             z = rows + i * block.row_step + g * block.group_step
             if not reading:
                 prefetch(at + line.ahead)
@@ -109,17 +129,17 @@ cdef inline void move_transposed(
     Line line, Py_ssize_t count, number* rows, Block block, bint reading
 ) noexcept nogil:
     """By squares of LANES reals, which also parts real from imaginary. The last may overlap."""
-    cdef Py_ssize_t item = sizeof(number) // LANES, height = sizeof(vector) // item
-    cdef Py_ssize_t last = count - height
+    cdef Py_ssize_t height = LANES * sizeof(vector) // sizeof(number), last = count - height
     cdef char* at
+    cdef char* end
     cdef number* z
-    for _ in range(block.lanes // LANES):
-        at, z = line.data, rows
-        while at < line.data + last * item:
+    for _ in range(block.width.full):
+        at, end, z = line.data, line.data + last * line.row_step, rows
+        while at < end:
             move_square(at, line, z, block.row_step, reading)
             at, z = at + sizeof(vector), z + height * block.row_step
-        move_square(line.data + last * item, line, rows + last * block.row_step, block.row_step, reading)
-        line.data += LANES * line.lane_step
+        move_square(end, line, rows + last * block.row_step, block.row_step, reading)
+        line.data += line.group_step
         rows += block.group_step
 
 
@@ -142,20 +162,29 @@ cdef inline void move_square(
             store(at + k * line.lane_step, square[k])
 
 
-cdef inline void move_singly(
-    Line line, Py_ssize_t count, number* rows, Block block, bint reading
+cdef inline void gather_singly(
+    Line line, Py_ssize_t count, number* z, Block block, int group
 ) noexcept nogil:
-    cdef int k, part, parts = sizeof(number) // sizeof(vector)
+    cdef int k
     cdef Py_ssize_t i
-    cdef loose_real* item
-    cdef real* slot
-    for k in range(groups_of(block.lanes) * LANES if reading else block.lanes):
+    cdef const char* starts[LANES]
+    for k in range(LANES):
+        starts[k] = line.data + min(k, systems_in(group, &block.width) - 1) * line.lane_step
+    for i in range(count):
+        prefetch(starts[<size_t>i % LANES] + i * line.row_step + line.ahead)
+        z.re = load_each(starts, i * line.row_step)
+        if number is Complex:
+            z.im = load_each(starts, i * line.row_step + <Py_ssize_t>sizeof(real))
+        z += block.row_step
+
+
+cdef inline void scatter_singly(
+    Line line, Py_ssize_t count, number* z, Block block, int group
+) noexcept nogil:
+    cdef int k
+    cdef Py_ssize_t i
+    for k in range(systems_in(group, &block.width)):
+        prefetch(line.data + line.ahead)
         for i in range(count):
-            item = <loose_real*>(line.data + min(k, block.lanes - 1) * line.lane_step + i * line.row_step)
-            slot = <real*>(rows + i * block.row_step + k // LANES * block.group_step) + k % LANES
-            prefetch(<char*>item + line.ahead)
-            for part in range(parts):
-                if reading:
-                    slot[part * LANES] = item[part]
-                else:
-                    item[part] = slot[part * LANES]
+            extract(z + i * block.row_step, k, <loose_real*>(line.data + i * line.row_step))
+        line.data += line.lane_step

@@ -46,13 +46,16 @@ typedef real_bits bits __attribute__((vector_size(VECTOR_BYTES)));
 
 #define SAME(i, x) (x)
 #define ROOT(i, v) real_sqrt((v)[i])
+#define PICK(i, x) *(const loose_real *)(x[i])
 #define splat(x) ((vector){EACH(SAME, x)})
 #define square_root(v) ((vector){EACH(ROOT, v)})
 #define load(address) (*(const loose_vector *)(address))
+#define load_each(addresses, offset) ((vector){EACH(PICK, (offset) + (addresses))})
 #define store(address, v) (*(loose_vector *)(address) = (v))
 #define lane(v, i) ((v)[i])
 
 #define greater(a, b) ((vector)((a) > (b)))
+#define is_nan(v) ((vector)((v) != (v)))
 #define bits_and(a, b) ((vector)((bits)(a) & (bits)(b)))
 #define bits_and_not(a, b) ((vector)((bits)(a) & ~(bits)(b)))
 #define bits_xor(a, b) ((vector)((bits)(a) ^ (bits)(b)))

@@ -12,10 +12,12 @@ cdef extern from "vector.h" nogil:
     vector splat(real x)
     vector square_root(vector v)
     vector load(const void* address)
+    vector load_each(const char** addresses, Py_ssize_t offset)  # one real from each
     void store(void* address, vector v)
     real lane(vector v, int index)
 
     vector greater(vector a, vector b)  # a mask: all bits set where a > b
+    vector is_nan(vector v)
     vector bits_and(vector a, vector b)
     vector bits_and_not(vector a, vector b)
     vector bits_xor(vector a, vector b)
@@ -51,7 +53,7 @@ cdef inline void broadcast(number* z, const loose_real* source) noexcept nogil:
         z.im = splat(source[1])
 
 
-cdef inline void extract(number z, int index, loose_real* target) noexcept nogil:
+cdef inline void extract(const number* z, int index, loose_real* target) noexcept nogil:
     target[0] = lane(z.re, index)
     if number is Complex:
         target[1] = lane(z.im, index)
@@ -82,6 +84,15 @@ cdef inline number minus_product(number z, number a, number b) noexcept nogil:
         return Complex(z.re - a.re * b.re + a.im * b.im, z.im - a.im * b.re - a.re * b.im)
     else:
         return Real(z.re - a.re * b.re)
+
+
+cdef inline number minus_rounded_product(number z, number a, number b) noexcept nogil:
+    """Adding zero keeps the compiler from fusing the product with the subtraction."""
+    a = product(a, b)
+    z.re = z.re - (a.re + splat(0))
+    if number is Complex:
+        z.im = z.im - a.im
+    return z
 
 
 cdef inline vector dot(number a, number b) noexcept nogil:
@@ -123,7 +134,7 @@ cdef inline number inverse(number z) noexcept nogil:
         unit = scaled(z, normalizer(size(z)))
         return scaled(conjugate(unit), inverse(Real(dot(unit, z))).re)
     else:
-        return Real(splat(1) / z.re + splat(0) * z.re)
+        return Real(splat(1) / (z.re + splat(0) * z.re))
 
 
 cdef inline vector select(vector mask, vector chosen, vector otherwise) noexcept nogil:
