@@ -50,6 +50,13 @@ def test_plain_case_with_true_lengths(da, shape, rng):
     assert_close(x.compute(), mcsparse.solve_tridiagonal(1, 4j, 1, B))
 
 
+@pytest.mark.parametrize("axis", [0, 1, 2])
+def test_scalar_diagonals(da, axis, rng):
+    B = uniform(rng, (4, 5, 6))
+    x = mcsparse.solve_tridiagonal(1, 4, 1, da.from_array(B, 2).rechunk({axis: -1}), axis=axis)
+    assert_close(x.compute(), mcsparse.solve_tridiagonal(1, 4, 1, B, axis=axis))
+
+
 @pytest.mark.parametrize("batch", [(), (8,)])
 def test_factor(da, batch, rng):
     diagonals, B = random_band(rng, 1, (*batch, 9), complex), uniform(rng, (3, 8, 9))

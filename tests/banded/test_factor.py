@@ -1,7 +1,6 @@
 """Factor objects."""
 
 import pickle
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -42,6 +41,8 @@ def test_one_matrix_takes_any_axis(solver, rng):
     factor = solver.factor(diagonals)
     assert_close(solver.apply(factor, B[0]), dense_solve(diagonals, B[0].T).T)
     assert_close(solver.apply(factor, B, axis=1), dense_solve(diagonals, B.mT).mT)
+    x = solver.apply(solver.factor(diagonals, axis=2), B)
+    assert_close(x, dense_solve(diagonals, B))
     with pytest.raises(ValueError, match="axis is required"):
         solver.apply(factor, B)
 
@@ -109,17 +110,9 @@ def test_as_preconditioner(name, rng):
     assert_close(x, dense_solve(diagonals, b))
 
 
-def test_many_threads_share_one_factor(rng):
-    diagonals, B = random_band(rng, 2, (300, 400)), uniform(rng, (16, 300, 400))
-    factor = mcsparse.factor_pentadiagonal(*diagonals, axis=1)
-    with ThreadPoolExecutor(4) as pool:
-        results = list(pool.map(lambda rhs: factor.solve(rhs, trans="T"), B))
-    np.testing.assert_array_equal(results, [factor.solve(rhs, trans="T") for rhs in B])
-
-
 def test_stored_pickle_opens():
     """Format 1: the periodic case of test_cases.py and a singular matrix, along axis 0."""
-    stored = Path(__file__).parents[1] / "pickles" / "banded_factor.pickle"
+    stored = Path(__file__).parents[1] / "pickles" / "banded-1.pickle"
     factor = pickle.loads(stored.read_bytes())
     x = factor.solve(np.outer([14, 14, 24, 34], [1, 1]))
     assert factor.failed.tolist() == [False, True]

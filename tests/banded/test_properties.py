@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from .oracle import assert_close, dense_solve, random_band, uniform
 
-EXAMPLES = int(os.environ.get("MCSPARSE_EXAMPLES", 300))
+EXAMPLES = int(os.environ.get("MCSPARSE_TEST_CASES", 300))
 
 
 def disguise(rng, array):

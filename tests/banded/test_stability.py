@@ -133,16 +133,19 @@ def test_periodic_with_a_singular_open_part(solver, method, rng):
 
 @pytest.mark.parametrize("m", [300, 301, 70_000])
 def test_spikes_do_not_grow(solver, periodic, m, rng):
-    """Bordered or partitioned elimination with row interchanges grows exponentially on such matrices."""
+    """Bordered or partitioned elimination with interchanges grows exponentially on these."""
     for diagonals in [
         (1, 0.3, -1.1),
         (-1, 1, 1),
         (0.9, 1, 1),
         (-0.95, -0.3, 1, 0.2, 1),
         (-1, -1, 1, 0, 0.5),
-    ]:
+    ][: None if periodic else 2]:  # the others have solutions that overflow unless they wrap
         B = uniform(rng, m)
-        assert backward_error(diagonals, solver.solve(diagonals, B, periodic=periodic), B, periodic) < 16
+        assert (
+            backward_error(diagonals, solver.solve(diagonals, B, periodic=periodic), B, periodic)
+            < 16
+        )
 
 
 def test_one_bad_row_in_a_dominant_matrix(solver, reach, periodic, rng):
