@@ -50,6 +50,7 @@ PATTERNS = {
     "arrow first": lambda: arrow(400, 0),
     "arrow middle": lambda: arrow(400, 200),
     "arrow last": lambda: arrow(400, 399),
+    "arrow of nodes": lambda: sp.kron(arrow(300, 0), np.ones((3, 3)), format="csr"),
 }
 
 

@@ -7,10 +7,21 @@ import os
 
 import numpy as np
 import scipy.sparse as sp
-from sparse_oracles import box, laplacian, random_values, stored_mask
+from numpy.testing import assert_array_equal
+from sparse_oracles import (
+    assert_close,
+    box,
+    dominant,
+    laplacian,
+    mesh,
+    random_values,
+    scattered,
+    stored_mask,
+)
 
 import mcsparse
 
+N_CASES = int(os.environ.get("MCSPARSE_TEST_CASES", 1500))
 DTYPES = np.float32, np.float64, np.complex64, np.complex128
 ODD_VALUES = 0, np.nan, np.inf, -1, 1e30, 1e-30
 REGULAR = laplacian(7), box(3, block=3), sp.kron(laplacian(3), np.ones((5, 5)), format="csr")
@@ -108,6 +119,31 @@ def check_triangle(arrays, A, rng):
     assert_inverts(T, (np.tril if lower else np.triu)(A.toarray()), np.eye(A.shape[0]), rng)
 
 
+def check_substitution(arrays, A, rng):
+    lower, n = bool(rng.integers(2)), max(len(arrays[2]) - 1, 0)
+    trans, b = str(rng.choice(["N", "T", "H"])), rng.random(2 * n)[::-2]
+    x = mcsparse.solve_triangular(arrays, b, lower=lower, trans=trans)
+    assert A is not None
+    T = (np.tril if lower else np.triu)(A.toarray())
+    T = {"N": T, "T": T.T, "H": T.conj().T}[trans]
+    if np.isfinite(x).all():
+        assert (abs(T @ x - b) <= 100 * np.finfo(arrays[0].dtype).eps * (abs(T) @ abs(x) + 1)).all()
+
+
+def check_refactor(arrays, A, rng):
+    n = max(len(arrays[2]) - 1, 0)
+    M = mcsparse.ilu0((np.ones((n, n)) + n * np.eye(n)).astype(complex))
+    before = M @ np.ones(n)
+    try:
+        M.refactor(arrays)
+    except ValueError:
+        assert_array_equal(M @ np.ones(n), before)
+        raise
+    assert A is not None
+    L, U = M.L.toarray(), M.U.toarray()
+    assert (abs(L @ U - A.toarray()) <= 1e-6 * (abs(L) @ abs(U) + 1)).all()
+
+
 def check_analysis(arrays, A, rng):
     found = mcsparse.analyze(arrays).structural_zero
     assert A is not None
@@ -116,12 +152,13 @@ def check_analysis(arrays, A, rng):
 
 
 def test_random_arrays():
-    n_cases, n_answers = int(os.environ.get("MCSPARSE_TEST_CASES", 1500)), 0
-    for seed in range(n_cases):
+    checks = [check_analysis, check_triangle, check_substitution, check_refactor]
+    checks, n_answers = checks + [check_factorization] * 4, 0
+    for seed in range(N_CASES):
         rng = np.random.default_rng(seed)
         arrays = damaged(random_arrays(rng), rng)
         before, A = [array.tobytes() for array in arrays], meaning(arrays)
-        check = [check_analysis, check_triangle, *[check_factorization] * 4][rng.integers(6)]
+        check = checks[rng.integers(len(checks))]
         try:
             check(arrays, A, rng)
             n_answers += 1
@@ -133,4 +170,32 @@ def test_random_arrays():
         except AssertionError as error:
             raise AssertionError(f"seed {seed}") from error
         assert [array.tobytes() for array in arrays] == before, f"seed {seed}"
-    assert n_answers > n_cases / 3
+    assert n_answers > N_CASES / 3
+
+
+def patchwork(rng):
+    """Regular and irregular parts side by side, with a few stray entries that tie them together."""
+    makers = [
+        lambda: laplacian(rng.integers(2, 60)),
+        lambda: box(rng.integers(2, 9), block=rng.integers(1, 6)),
+        lambda: mesh(rng.integers(5, 3000), ordered=rng.random() < 0.7),
+        lambda: scattered(rng.integers(1, 1500), rng.integers(1, 6)),
+    ]
+    parts = [makers[which]() for which in rng.integers(4, size=rng.integers(1, 4))]
+    A = sp.block_diag(parts, format="csr")
+    strays = rng.integers(A.shape[0], size=(2, rng.choice([0, 3, 300])))
+    return A + sp.csr_array((np.ones(strays.shape[1]), tuple(strays)), shape=A.shape)
+
+
+def test_patchworks_give_the_same_right_factor_on_any_number_of_threads():
+    for seed in range(N_CASES // 50):
+        rng = np.random.default_rng(seed)
+        factor, dtype = [mcsparse.ichol0, mcsparse.ilu0][seed % 2], DTYPES[rng.integers(4)]
+        A = dominant(patchwork(rng), dtype, rng, hermitian=factor is mcsparse.ichol0)
+        serial, M = factor(A, schedule="serial"), factor(A, schedule="levels", workers=3)
+        L, U = M.L, M.U
+        assert_close(stored_mask(A).multiply(L @ U), A, dtype)
+        x = random_values((A.shape[0], rng.choice([1, 1, 2, 9])), dtype, rng)
+        assert_close(M @ (L @ (U @ x)), x, dtype)
+        assert_close(M.T @ (U.T @ (L.T @ x)), x, dtype)
+        assert_array_equal(M @ x, serial @ x, f"seed {seed}")

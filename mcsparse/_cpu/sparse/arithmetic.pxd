@@ -9,6 +9,16 @@ from mcsparse._cpu.scalars cimport complex64, complex128, scalar
 cdef extern from "Python.h":
     const bint PY_LITTLE_ENDIAN
 
+cdef extern from "<math.h>" nogil:
+    """
+    #ifdef FP_FAST_FMA
+    #define multiply_add fma
+    #else
+    #define multiply_add(a, b, c) ((a) * (b) + (c))
+    #endif
+    """
+    double multiply_add(double a, double b, double c)
+
 cdef struct Pair:
     Py_ssize_t first, second
 
@@ -26,6 +36,17 @@ cdef inline vector times(scalar value, vector x) noexcept nogil:
         return <vector>value * x
     else:
         return x  # Cython compiles every pair of types, but no caller uses this one
+
+
+cdef inline vector repeatable_times(scalar value, vector x) noexcept nogil:
+    """Rounds alike wherever it is inlined. Left alone, the compiler may fuse either product."""
+    if (scalar is complex64 or scalar is complex128) and (vector is complex64
+                                                          or vector is complex128):
+        x.real, x.imag = (multiply_add(value.real, x.real, -<double>value.imag * x.imag),
+                          multiply_add(value.real, x.imag, <double>value.imag * x.real))
+        return x
+    else:
+        return times(value, x)
 
 
 cdef inline Pair load_pair(const int32_t* indices) noexcept nogil:

@@ -65,7 +65,7 @@ cdef inline scalar solve_entry(Job* job, const int32_t* columns, Py_ssize_t t, P
     cdef scalar entries[NODE_ROWS]
     for lane in range(lanes):
         entries[lane] = scaled(given[lane], real_part((<const scalar*>job.scale)[column]))
-    if count > SEARCH_RATIO * length:
+    if job.may_search and count > SEARCH_RATIO * length:
         for lane in range(lanes):
             target[lane] = entries[lane]
         for earlier in range(t):

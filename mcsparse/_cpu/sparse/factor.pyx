@@ -5,7 +5,7 @@ from libc.stdint cimport uint8_t
 from mcsparse._cpu.atomics cimport prefetch
 from mcsparse._cpu.scalars cimport is_finite, scalar
 from mcsparse._cpu.sparse.cholesky_rows cimport cholesky_node, cholesky_row
-from mcsparse._cpu.sparse.factor_job cimport Job
+from mcsparse._cpu.sparse.factor_job cimport SHORT_ROW, Job
 from mcsparse._cpu.sparse.layout cimport (
     CACHED_ENTRIES, NODE, NODE_ROWS, STENCIL, Layout, Row, Run, row_of
 )
@@ -34,9 +34,10 @@ def factor(Survey pattern, const scalar[::1] data, Layout lower, Layout upper,
         &data[0], &lower_values[0], NULL, &scale[0], NULL, reach, 1 + recipe.shift,
         recipe.modified, 0, 0, NULL, recipe.kind == "ic",
         bool(recipe.shift or recipe.modified or recipe.boost),
-        lower.n_entries > CACHED_ENTRIES, limit, 0)
+        pattern.longest_row > SHORT_ROW, lower.n_entries > CACHED_ENTRIES, limit, 0)
     cdef Program program
     cdef bint counts_rows = queue is not None and queue.counts_rows
+    cdef bint by_rows = lower.is_sorted_band  # as threads would, so that it rounds as they do
     cdef Cursor task = start_cursor(lower, queue, False)
     cdef scalar* node_work = &work[work.shape[0] // (1 + NODE_ROWS)]
     program.stencil = -1
@@ -51,7 +52,7 @@ def factor(Survey pattern, const scalar[::1] data, Layout lower, Layout upper,
         while next_task(lower, &task):
             if counts_rows:
                 factor_rows(&job, task.first, task.stop - task.first, &work[0])
-            elif task.n_rows and lower.tile_is_sorted[task.tile]:
+            elif task.n_rows and (by_rows or lower.tile_is_sorted[task.tile]):
                 factor_rows(&job, task.first_row, task.n_rows, &work[0])  # in A's own order
             else:
                 factor_runs(&job, &program, lower, &task, &work[0], node_work)
@@ -104,13 +105,28 @@ cdef void factor_stencil(Job* job, Program* program, Py_ssize_t first, Py_ssize_
 
 cdef inline void factor_rows(Job* job, Py_ssize_t first, Py_ssize_t count,
                              scalar* work) noexcept nogil:
-    if job.upper != NULL:
-        lu_rows(job, first, min(first + count, job.first_bad), work)
+    cdef Py_ssize_t stop = min(first + count, job.first_bad)
+    if job.upper == NULL:
+        cholesky_rows(job, first, stop, work)
+    elif job.adjusts_pivots or job.may_search:
+        any_lu_rows(job, first, stop, work)
     else:
-        cholesky_rows(job, first, min(first + count, job.first_bad), work)
+        plain_lu_rows(job, first, stop, work)
 
 
-cdef void lu_rows(Job* job, Py_ssize_t first, Py_ssize_t stop, scalar* work) noexcept nogil:
+cdef void any_lu_rows(Job* job, Py_ssize_t first, Py_ssize_t stop, scalar* work) noexcept nogil:
+    lu_rows(job, first, stop, work)
+
+
+cdef void plain_lu_rows(Job* job, Py_ssize_t first, Py_ssize_t stop, scalar* work) noexcept nogil:
+    """On a copy, the compiler can drop the rare cases and keep the rest in registers."""
+    cdef Job plain = job[0]
+    plain.adjusts_pivots = plain.may_search = False
+    lu_rows(&plain, first, stop, work)
+    job.first_bad, job.bad_pivot = plain.first_bad, plain.bad_pivot
+
+
+cdef inline void lu_rows(Job* job, Py_ssize_t first, Py_ssize_t stop, scalar* work) noexcept nogil:
     cdef Py_ssize_t row
     for row in range(first, stop):
         if job.prefetches and row + AHEAD < stop:  # a sorted tile scatters its rows' values

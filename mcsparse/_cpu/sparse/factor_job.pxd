@@ -16,6 +16,7 @@ cdef enum:
     # A row this many times longer than the current one is searched, not walked: that keeps
     # matrices with dense rows and columns near-linear.
     SEARCH_RATIO = 16
+    SHORT_ROW = 256  # but where no row is longer than this, none is searched
     PIVOT_ROUNDING = 4  # an IC pivot within this many epsilons of its diagonal entry is zero
     DIAGONAL_ROUNDING = 1000  # and an imaginary part within this many is rounding
 
@@ -37,7 +38,7 @@ cdef struct Job:
     double diagonal_factor, modified, boost_tolerance
     complex128 boost_value
     uint8_t* boosted  # NULL without a boost
-    bint hermitian, adjusts_pivots, prefetches
+    bint hermitian, adjusts_pivots, may_search, prefetches
     # Rows that depend on a bad one have higher numbers, and are skipped. So the lowest bad row
     # over all threads is where a plain loop would have stopped.
     Py_ssize_t first_bad
@@ -62,6 +63,15 @@ cdef inline double cholesky_scale(Job* job, Py_ssize_t row, double pivot,
     if not (is_good and is_finite(<scalar>factor)):
         fail(job, row, pivot)
     return factor
+
+
+cdef inline scalar early_inverse(scalar pivot) noexcept nogil:
+    """What `divide` needs. A real inverse waits behind the divisions that the next row needs."""
+    return 0 if scalar is float or scalar is double else 1 / pivot
+
+
+cdef inline scalar late_inverse(scalar pivot, scalar early) noexcept nogil:
+    return 1 / pivot if scalar is float or scalar is double else early
 
 
 cdef inline scalar divide(scalar value, scalar pivot, scalar inverse) noexcept nogil:

@@ -25,7 +25,7 @@ class Sweep(NamedTuple):
     scatters: bool = False
 
     def adjoint(self) -> "Sweep":
-        return self._replace(scatters=not self.scatters)
+        return Sweep(self.triangle, self.values, self.scale, not self.scatters)
 
 
 class Factor:
@@ -36,10 +36,8 @@ class Factor:
         self._plan = plan
         self._stored = sweeps
         self._is_hermitian = is_hermitian
-        if is_hermitian:
-            sweeps = [*sweeps, sweeps[0].adjoint()]
-        self._sweeps = sweeps, [sweep.adjoint() for sweep in reversed(sweeps)]
-        self._work = sum(len(sweep.values) + plan.n for sweep in sweeps)
+        self._sweeps = [*sweeps, sweeps[0].adjoint()] if is_hermitian else sweeps
+        self._work = sum([len(sweep.values) + plan.n for sweep in self._sweeps])
         self._tuners: defaultdict[Any, Tuner] = plan.tuners
 
     @property
@@ -81,7 +79,9 @@ class Factor:
         out_rows: np.ndarray | None,
         workers: int | None,
     ) -> None:
-        schedule, sweeps = self._plan.schedule, self._sweeps[adjoint]
+        schedule, sweeps = self._plan.schedule, self._sweeps
+        if adjoint:
+            sweeps = [sweep.adjoint() for sweep in reversed(sweeps)]
         shares = self._work * (out.nbytes // self._plan.n + 8) // (16 * _ENTRIES_PER_THREAD)
         if schedule == "serial" or (shares < 2 and schedule == "auto"):
             return _run(sweeps, b, out, b_rows, out_rows, 1)

@@ -34,7 +34,7 @@ cdef struct Builder:
     int32_t* stream
     int32_t* starts
     Py_ssize_t n_runs, stream_size, n_entries, reach
-    bint may_sort, has_nodes
+    bint has_nodes
     int32_t key_rounding  # makes a key start a new level
     int32_t* order  # of rows that are about to be listed
     int32_t* keys  # of the tile's rows; the slot before them stands for every earlier row
@@ -44,11 +44,11 @@ cdef struct Builder:
 cdef class Layout:
     """The runs of one strict triangle of a canonical CSR pattern."""
 
-    def __init__(self, Survey pattern, bint lower, bint may_sort=True):
-        cdef Py_ssize_t n = pattern.n, tile, n_tiles, number, count
+    def __init__(self, Survey pattern, bint lower):
+        cdef Py_ssize_t n = pattern.n, tile, n_tiles, number, count, n_sorted = 0
         cdef Builder builder
         memset(&builder, 0, sizeof(builder))
-        builder.n, builder.step, builder.may_sort = n, 1 if lower else -1, may_sort
+        builder.n, builder.step = n, 1 if lower else -1
         builder.indptr, builder.indices = pattern.indptr, pattern.indices
         builder.diagonal, builder.stencils = pattern.diagonal, pattern.stencils
         self.n, self.step, self.mean_reach = n, builder.step, sample_reach(&builder)
@@ -74,6 +74,7 @@ cdef class Layout:
                 count = min(tile, n - number * tile)
                 tile_is_sorted[number] = (add_tile(&builder, number * tile, count, 1) if lower else
                                           add_tile(&builder, n - 1 - number * tile, count, -1))
+                n_sorted += tile_is_sorted[number]
             tile_starts[n_tiles] = builder.n_runs
 
         runs, stream = trimmed(runs, 3 * builder.n_runs), trimmed(stream, builder.stream_size)
@@ -83,21 +84,7 @@ cdef class Layout:
         self.n_runs, self.n_entries = builder.n_runs, builder.n_entries
         self.stream_size = builder.stream_size
         self.reach, self.has_nodes = builder.reach, builder.has_nodes
-
-    @property
-    def is_sorted_band(self):
-        """Whether most tiles are sorted although the entries lie near the diagonal."""
-        n_tiles = (self.n + self.tile_rows - 1) // self.tile_rows
-        return self.tile_rows < MAX_TILE and 2 * self.arrays[4][:n_tiles].sum() > n_tiles
-
-    def rows_before_runs(self):
-        """How many rows precede each run, and the end."""
-        result = np.zeros(self.n_runs + 1, np.int32)
-        cdef int32_t[::1] before = result
-        cdef Py_ssize_t number
-        for number in range(self.n_runs):
-            before[number + 1] = before[number] + self.runs[number].count
-        return result
+        self.is_sorted_band = tile < MAX_TILE and 2 * n_sorted > n_tiles
 
     def sources(self, Survey pattern):
         """The position in the CSR arrays of each stored value."""
@@ -151,7 +138,7 @@ cdef inline bint add_tile(Builder* builder, Py_ssize_t first, Py_ssize_t count,
                           int step) noexcept nogil:
     """Add the rows from `first` on, and say whether they were sorted."""
     cdef Py_ssize_t n_keys = 0
-    if builder.may_sort and not shares_columns(builder, first, count, step):
+    if not shares_columns(builder, first, count, step):
         n_keys = find_keys(builder, first, count, step)
     if 0 < n_keys <= KEYS_PER_ROW * count:
         add_in_key_order(builder, first, count, n_keys, step)

@@ -8,7 +8,7 @@ from libc.stdint cimport int32_t
 
 from mcsparse._cpu.scalars cimport abs1, is_finite, real_part, scalar
 from mcsparse._cpu.sparse.factor_job cimport (
-    SEARCH_RATIO, Job, cholesky_scale, divide, fail, scaled, search
+    SEARCH_RATIO, Job, cholesky_scale, divide, early_inverse, fail, late_inverse, scaled, search
 )
 from mcsparse._cpu.sparse.layout cimport NODE_ROWS
 
@@ -56,12 +56,13 @@ cdef inline void finish_row(Job* job, Py_ssize_t row, Py_ssize_t done, scalar* w
     cdef scalar pivot = work[row * stride]
     if job.adjusts_pivots:
         pivot = adjusted_pivot(job, row, work, stride)
-    cdef scalar inverse = 1 / pivot, entry, check = pivot - pivot
+    cdef scalar inverse = early_inverse(pivot), entry, check = pivot - pivot
     cdef scalar* upper = <scalar*>job.upper + job.upper_starts[row] + stop - 1
     cdef scalar* lower = <scalar*>job.lower + job.lower_starts[row] - first
     for p in range(middle + 1, stop):
         upper[-p] = entry = divide(work[indices[p] * stride], pivot, inverse)
         check = check + entry
+    inverse = late_inverse(pivot, inverse)
     if job.adjusts_pivots and job.modified:
         (<scalar*>job.row_sums)[row] = check
         if job.hermitian:
@@ -79,47 +80,49 @@ cdef inline bint eliminate(Job* job, Py_ssize_t column, Py_ssize_t length, scala
     """Subtract a multiple of upper row `column`, unless that is far longer than `length`."""
     cdef Py_ssize_t start = job.diagonal[column] + 1, count = job.indptr[column + 1] - start, lane
     cdef const int32_t* columns = job.indices + start
-    cdef const scalar* values = <const scalar*>job.upper + job.upper_starts[column] + count
+    cdef const scalar* values = <const scalar*>job.upper + job.upper_starts[column] + count - 1
     cdef scalar multipliers[NODE_ROWS]
-    if count > SEARCH_RATIO * length:
+    if job.may_search and count > SEARCH_RATIO * length:
         return False
     for lane in range(lanes):
         multipliers[lane] = work[column * stride + lane]
-    while count >= 4:
-        subtract_few(4, values, columns, &multipliers[0], work, lanes, stride)
-        count, values, columns = count - 4, values - 4, columns + 4
-    if count & 2:
-        subtract_few(2, values, columns, &multipliers[0], work, lanes, stride)
-        values, columns = values - 2, columns + 2
-    if count & 1:
-        subtract_few(1, values, columns, &multipliers[0], work, lanes, stride)
+    while count > 2:
+        subtract_pair(1, values, columns, &multipliers[0], work, lanes, stride)
+        count, values, columns = count - 2, values - 2, columns + 2
+    if count:
+        subtract_pair(count - 1, values, columns, &multipliers[0], work, lanes, stride)
     return True
 
 
-cdef inline void subtract_few(Py_ssize_t count, const scalar* values_end, const int32_t* columns,
-                              scalar* multipliers, scalar* work, Py_ssize_t lanes,
-                              Py_ssize_t stride) noexcept nogil:
-    cdef Py_ssize_t t, lane
-    cdef scalar value
-    cdef scalar* target
+cdef inline void subtract_pair(Py_ssize_t second, const scalar* last, const int32_t* columns,
+                               scalar* multipliers, scalar* work, Py_ssize_t lanes,
+                               Py_ssize_t stride) noexcept nogil:
+    """Update entries 0 and `second`. If that is 0 too, it counts once, which saves a branch."""
+    cdef Py_ssize_t lane
+    cdef scalar value = last[0], other_value = last[-second]
+    cdef scalar* target = work + columns[0] * stride
+    cdef scalar* other_target = work + columns[second] * stride
     cdef scalar updated[NODE_ROWS]
-    for t in range(count):
-        value, target = values_end[-1 - t], work + columns[t] * stride
-        for lane in range(lanes):
-            updated[lane] = target[lane] - multipliers[lane] * value
-        for lane in range(lanes):
-            target[lane] = updated[lane]
+    cdef scalar other_updated[NODE_ROWS]
+    for lane in range(lanes):
+        updated[lane] = target[lane] - multipliers[lane] * value
+    for lane in range(lanes):
+        other_updated[lane] = other_target[lane] - multipliers[lane] * other_value
+    for lane in range(lanes):
+        target[lane] = updated[lane]
+    for lane in range(lanes):
+        other_target[lane] = other_updated[lane]
 
 
 cdef inline void eliminate_by_search(Job* job, Py_ssize_t column, Py_ssize_t row, scalar* work,
                                      Py_ssize_t stride) noexcept nogil:
     cdef Py_ssize_t start = job.diagonal[column] + 1, count = job.indptr[column + 1] - start, p, t
     cdef const int32_t* columns = job.indices + start
-    cdef const scalar* values = <const scalar*>job.upper + job.upper_starts[column] + count
+    cdef const scalar* values = <const scalar*>job.upper + job.upper_starts[column] + count - 1
     for p in range(job.indptr[row], job.indptr[row + 1]):
         t = search(columns, count, job.indices[p])
         if t >= 0:
-            subtract_few(1, values - t, columns + t, work + column * stride, work, 1, stride)
+            subtract_pair(0, values - t, columns + t, work + column * stride, work, 1, stride)
 
 
 cdef inline scalar adjusted_pivot(Job* job, Py_ssize_t row, scalar* work,

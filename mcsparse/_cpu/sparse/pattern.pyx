@@ -13,23 +13,22 @@ ctypedef fused index:
 
 def is_canonical(const index[::1] indptr, const index[::1] indices):
     """Whether `indptr` runs from 0 to the end, and each row's columns rise within the square."""
-    cdef Py_ssize_t n = indptr.shape[0] - 1, nnz = indices.shape[0], row, p, first, stop
-    cdef int32_t descents = 0, faults = 0
+    cdef Py_ssize_t n = indptr.shape[0] - 1, nnz = indices.shape[0], row, p
+    cdef index outside = 0, falls = 0, last = n - 1, descents = 0
     if indptr[0] != 0 or indptr[n] != nnz:
         return False
     with nogil:
         for row in range(n):
-            faults |= indptr[row + 1] < indptr[row]
+            falls |= indptr[row + 1] < indptr[row]
         # One flat pass counts the descents. Only the starts of rows may account for them.
         for p in range(1, nnz):
             descents += indices[p] <= indices[p - 1]
-        for row in range(0 if faults else n):
-            first, stop = indptr[row], indptr[row + 1]
-            if first < stop:
-                faults |= (indices[first] < 0) | (indices[stop - 1] >= n)
-                if first:
-                    descents -= indices[first] <= indices[first - 1]
-    return not faults and descents == 0
+            outside |= (indices[p] < 0) | (indices[p] > last)
+        for row in range(1, 0 if falls else n):
+            p = indptr[row]
+            if indptr[row - 1] < p < nnz:
+                descents -= indices[p] <= indices[p - 1]
+    return not (falls or outside or descents or (nnz and not 0 <= indices[0] < n))
 
 
 def are_equal(const index[::1] given, const int32_t[::1] known):

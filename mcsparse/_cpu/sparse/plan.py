@@ -18,8 +18,8 @@ from mcsparse._sparse.interface import Breakdown, Factored, Recipe
 
 _NODE_ROWS = 4
 _ENTRIES_PER_LAYOUT = 100_000  # for it to be worth a thread
-_UPDATES_PER_THREAD = 1_000_000
-_PLANNING_COST = 25  # in updates, for each index that a layout stores
+_UPDATES_PER_THREAD = 400_000
+_PLANNING_COST = 8  # in updates, for each index that a layout stores
 
 
 class Plan:

@@ -3,7 +3,7 @@
 from libc.stdint cimport int32_t
 
 from mcsparse._cpu.scalars cimport conjugate, scalar
-from mcsparse._cpu.sparse.arithmetic cimport times, vector
+from mcsparse._cpu.sparse.arithmetic cimport repeatable_times, vector
 from mcsparse._cpu.sparse.layout cimport LISTED, Layout, Run, row_of
 from mcsparse._cpu.sparse.tasks cimport Cursor
 
@@ -48,7 +48,7 @@ cdef inline void copy_range(const Copy* copy, Py_ssize_t row, Py_ssize_t count,
     if copy.width == 1 and scale != NULL and copy.source_rows == copy.target_rows == NULL:
         while row + CHUNK <= stop:
             for lane in range(CHUNK):
-                chunk[lane] = times(factor_of(copy, scale[row + lane]), source[row + lane])
+                chunk[lane] = scaled_entry(copy, scale, row + lane, source[row + lane])
             for lane in range(CHUNK):
                 target[row + lane] = chunk[lane]
             row += CHUNK
@@ -75,21 +75,21 @@ cdef inline void copy_row(const Copy* copy, Py_ssize_t row, const scalar* scale,
     source += width * (row if copy.source_rows == NULL else copy.source_rows[row])
     target += width * (row if copy.target_rows == NULL else copy.target_rows[row])
     if width == 1:
-        target[0] = times(factor, source[0])
+        target[0] = repeatable_times(factor, source[0])
         return
     while width >= CHUNK:
         for lane in range(CHUNK):
-            chunk[lane] = times(factor, source[lane])
+            chunk[lane] = repeatable_times(factor, source[lane])
         for lane in range(CHUNK):
             target[lane] = chunk[lane]
         source, target, width = source + <int>CHUNK, target + <int>CHUNK, width - CHUNK
     for lane in range(width):
-        target[lane] = times(factor, source[lane])
+        target[lane] = repeatable_times(factor, source[lane])
 
 
 cdef inline vector scaled_entry(const Copy* copy, const scalar* scale, Py_ssize_t row,
                                 vector entry) noexcept nogil:
-    return entry if scale == NULL else times(factor_of(copy, scale[row]), entry)
+    return entry if scale == NULL else repeatable_times(factor_of(copy, scale[row]), entry)
 
 
 cdef inline scalar factor_of(const Copy* copy, scalar scale) noexcept nogil:

@@ -7,7 +7,7 @@ from libc.stdint cimport int32_t, uint8_t
 
 from mcsparse._cpu.scalars cimport conjugate, is_finite, real_part, scalar
 from mcsparse._cpu.sparse.factor_job cimport (
-    Job, cholesky_scale, divide, fail, scaled, search
+    Job, cholesky_scale, divide, early_inverse, fail, late_inverse, scaled, search
 )
 from mcsparse._cpu.sparse.survey cimport NAMED_STENCILS, NO_STENCIL
 
@@ -78,16 +78,12 @@ cdef inline void lu_stencil_row(Job* job, const Program* program, Py_ssize_t row
         lower[t] = lu_entry(data[t], &update, program.counts[t], lower, neighbours)
     cdef scalar pivot = lu_entry(scaled(data[middle], job.diagonal_factor), &update,
                                  program.counts[middle], lower, neighbours)
-    cdef scalar inverse = 0, check = pivot - pivot
-    if not (scalar is float or scalar is double):
-        inverse = 1 / pivot
+    cdef scalar inverse = early_inverse(pivot), check = pivot - pivot
     for t in range(middle + 1, length):
         entry = lu_entry(data[t], &update, program.counts[t], lower, neighbours)
         upper[length - 1 - t] = entry = divide(entry, pivot, inverse)
         check = check + entry
-    if scalar is float or scalar is double:
-        inverse = 1 / pivot  # after the division that the next row is waiting for
-    (<scalar*>job.scale)[row] = inverse
+    (<scalar*>job.scale)[row] = inverse = late_inverse(pivot, inverse)
     for t in range(middle):
         lower[t] = entry = lower[t] * inverse
         check = check + entry

@@ -7,7 +7,7 @@ cdef enum:
 
 
 cdef class Survey:
-    cdef readonly Py_ssize_t n, n_lower
+    cdef readonly Py_ssize_t n, n_lower, longest_row
     cdef readonly object structural_zero, arrays
     cdef const int32_t* indptr
     cdef const int32_t* indices

@@ -9,31 +9,36 @@ cdef enum:
     WINDOW = 8  # indices that are compared at once
 
 
+cdef struct Findings:
+    Py_ssize_t missing  # the first row with no diagonal entry, or n
+    Py_ssize_t n_lower, longest_row
+
+
 cdef class Survey:
     def __init__(self, const int32_t[::1] indptr, const int32_t[::1] indices):
         self.n = indptr.shape[0] - 1
         self.arrays = np.empty(self.n + 1, np.int32), np.empty(self.n + 1, np.uint8)
         cdef int32_t[::1] diagonal = self.arrays[0]
         cdef uint8_t[::1] stencils = self.arrays[1]
-        cdef Py_ssize_t missing
+        cdef Findings found
         self.borrowed = indptr, indices
         self.indptr, self.indices = &indptr[0], &indices[0] if indices.shape[0] else &indptr[0]
         self.diagonal, self.stencils = &diagonal[0], &stencils[0]
         with nogil:
-            missing = scan(self.n, self.indptr, self.indices, &diagonal[0], &stencils[0],
-                           &self.n_lower)
-        self.structural_zero = missing if missing < self.n else None
+            found = scan(self.n, self.indptr, self.indices, &diagonal[0], &stencils[0])
+        self.n_lower, self.longest_row = found.n_lower, found.longest_row
+        self.structural_zero = found.missing if found.missing < self.n else None
 
 
-cdef Py_ssize_t scan(Py_ssize_t n, const int32_t* indptr, const int32_t* indices,
-                     int32_t* diagonal, uint8_t* stencils, Py_ssize_t* n_lower) noexcept nogil:
-    """Returns the first row with no diagonal entry, or n."""
-    cdef Py_ssize_t row = 0, size, member, missing = n, n_named = 0
+cdef Findings scan(Py_ssize_t n, const int32_t* indptr, const int32_t* indices,
+                   int32_t* diagonal, uint8_t* stencils) noexcept nogil:
+    cdef Py_ssize_t row = 0, size, member, missing = n, n_named = 0, n_lower = 0, longest = 0
     cdef Py_ssize_t examples[NAMED_STENCILS]
     cdef int32_t position, length
     cdef uint8_t stencil = NO_STENCIL
     while row < n:
         length = indptr[row + 1] - indptr[row]
+        longest = max(longest, length)
         position = indptr[row] + count_below(indices + indptr[row], length, row,
                                              indptr[n] - indptr[row])
         if position == indptr[row + 1] or indices[position] != row:
@@ -48,9 +53,9 @@ cdef Py_ssize_t scan(Py_ssize_t n, const int32_t* indptr, const int32_t* indices
                 diagonal[row + member] = position + <int32_t>member * length
             for member in range(size):
                 stencils[row + member] = stencil
-        n_lower[0] += size * (position - indptr[row])
+        n_lower += size * (position - indptr[row])
         row += size
-    return missing
+    return Findings(missing, n_lower, longest)
 
 
 cdef inline int32_t count_below(const int32_t* columns, int32_t length, int32_t row,
@@ -70,7 +75,7 @@ cdef inline Py_ssize_t stencil_size(const int32_t* indptr, const int32_t* indice
                                     Py_ssize_t limit) noexcept nogil:
     """How many of `limit` rows have the first one's offsets, or 1 if too few do."""
     cdef Py_ssize_t size = MIN_STENCIL_ROWS, stride = 64
-    if limit < size or not repeats(indptr, indices, size - 1):
+    if limit < size or not may_repeat(indptr, indices) or not repeats(indptr, indices, size - 1):
         return 1
     while stride:
         if size + stride <= limit and repeats(indptr + size - 1, indices, stride):
@@ -78,6 +83,14 @@ cdef inline Py_ssize_t stencil_size(const int32_t* indptr, const int32_t* indice
         else:
             stride >>= 1
     return size
+
+
+cdef inline bint may_repeat(const int32_t* indptr, const int32_t* indices) noexcept nogil:
+    """One predictable test that turns away most rows of an irregular pattern."""
+    cdef Py_ssize_t first = indptr[0], last = indptr[MIN_STENCIL_ROWS - 1]
+    if last == indptr[MIN_STENCIL_ROWS]:
+        return first == last
+    return indices[last] - indices[first] == MIN_STENCIL_ROWS - 1
 
 
 cdef inline bint repeats(const int32_t* indptr, const int32_t* indices,

@@ -13,14 +13,15 @@ from mcsparse._cpu.sparse.tasks import Queue, plan_tasks
 Result = TypeVar("Result")
 
 # In entries. Smaller tasks cost more to hand over than to do; larger ones gain nothing.
-_TASK_WORK_RANGE = (512, 16384)
+_LEAST_TASK_WORK, _MOST_TASK_WORK = 512, 16384
+_MOST_FACTOR_WORK = 2048  # an entry takes longer to factor than to sweep
 _TASKS_PER_BAND = 8
 
 
 class _Tasks(NamedTuple):
     table: np.ndarray
     parallelism: float
-    counts_rows: bool = False
+    counts_rows: bool
 
 
 class Triangle:
@@ -50,23 +51,18 @@ class Triangle:
     def _tasks_for(self, purpose: str) -> _Tasks:
         if purpose not in self._tasks:
             if purpose != "factor":
-                self._tasks[purpose] = _plan(self.layout, purpose == "scatter")
+                self._tasks[purpose] = _plan(self.layout, None, purpose == "scatter")
             elif self.layout.is_sorted_band:
-                self._tasks[purpose] = self._row_ranges()
+                # Sorted tiles follow one another, but ranges of rows in their own order overlap.
+                self._tasks[purpose] = _plan(self.layout, self._pattern, False)
             else:
                 self._tasks[purpose] = self._tasks_for("gather")
         return self._tasks[purpose]
 
-    def _row_ranges(self) -> _Tasks:
-        """Sorted tiles follow one another, but ranges of rows in their own order may overlap."""
-        natural = Layout(self._pattern, True, may_sort=False)
-        table, parallelism, _ = _plan(natural, False)
-        table[:, :2] = natural.rows_before_runs()[table[:, :2]]
-        return _Tasks(table, parallelism, counts_rows=True)
 
-
-def _plan(layout: Layout, scatters: bool) -> _Tasks:
+def _plan(layout: Layout, rows: Survey | None, scatters: bool) -> _Tasks:
     # A band of rows depends on the one before, so only its parts can run side by side.
     band_work = layout.mean_reach * (layout.n_entries / layout.n + 2)
-    task_work = int(np.clip(band_work / _TASKS_PER_BAND, *_TASK_WORK_RANGE))
-    return _Tasks(*plan_tasks(layout, task_work, scatters))
+    most = _MOST_TASK_WORK if rows is None else _MOST_FACTOR_WORK
+    task_work = min(max(int(band_work / _TASKS_PER_BAND), _LEAST_TASK_WORK), most)
+    return _Tasks(*plan_tasks(layout, rows, task_work, scatters), rows is not None)
