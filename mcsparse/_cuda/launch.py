@@ -13,6 +13,7 @@ import triton
 import triton.language as tl
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
+from triton.experimental.gluon._runtime import GluonASTSource
 
 from mcsparse._backends import CUDA
 
@@ -44,7 +45,8 @@ def launch(kernel: Any, grid: Grid, *arguments: Any, **constants: Any) -> None:
     Positional arguments may be arrays (seen as a pointer to the first element; to its real part
     if complex), ints (int64), floats (float64), NumPy scalars, None, `tl.constexpr` values and
     tuples of these. Keywords are the kernel's remaining, constexpr parameters, and compiler
-    options such as `num_warps`. Only types and constants cause a compilation, never values.
+    options such as `num_warps`, or `shared_bytes` for a kernel that addresses shared memory itself.
+    Only types and constants cause a compilation, never values.
     """
     bind(kernel, grid, *arguments, **constants)()
 
@@ -57,11 +59,25 @@ def bind(kernel: Any, grid: Grid, *arguments: Any, **constants: Any) -> Callable
     return _bind(kernel, grid, arguments, constants)
 
 
-def _bind(kernel: Any, grid: tuple, arguments: tuple, constants: dict) -> Callable[[], None]:
+def prepare(kernel: Any, grid: int, count: int, *arguments: Any, **constants: Any) -> Callable:
+    """As `bind`, for a kernel whose first parameter is a tuple of `count` ints, such as addresses.
+
+    That tuple is the one argument of each call.
+    """
+    return _prepare(kernel, (grid,), count, arguments, constants)
+
+
+def _prepare(kernel: Any, grid: tuple, count: int, arguments: tuple, constants: dict) -> Callable:
+    bound = _bind(kernel, grid, ((0,) * count, *arguments), constants)
+    function, (_, block, values), shared = bound.func, bound.args, bound.keywords["shared_mem"]
+    rest = values[count:]
+    return lambda first: function(grid, block, first + rest, shared_mem=shared)
+
+
+def _bind(kernel: Any, grid: tuple, arguments: tuple, constants: dict) -> functools.partial:
     values: list = []
     types = describe(arguments, values)
-    device = CUDA.xp.cuda.runtime.getDevice()
-    function, block, shared = _load(kernel, types, tuple(constants.items()), device)
+    function, block, shared = _load(kernel, types, tuple(constants.items()), current_device())
     return functools.partial(function, grid, block, (*values, *_UNUSED_SCRATCH), shared_mem=shared)
 
 
@@ -88,8 +104,16 @@ def describe(arguments: tuple, values: list) -> tuple:
 
 
 def address(array: Any) -> int:
-    """Where the array's first element lies."""
-    return array.ctypes.data if isinstance(array, np.ndarray) else array.data.ptr
+    """Where the array's first element lies. A kernel would crash on another device's memory."""
+    if isinstance(array, np.ndarray):
+        return array.ctypes.data
+    memory = array.data
+    if memory.ptr and memory.device_id != current_device():
+        raise ValueError(
+            f"an array is on GPU {memory.device_id} but the current device is {current_device()}; "
+            "move it, or make the call inside `with array.device:`"
+        )
+    return memory.ptr
 
 
 @functools.cache
@@ -99,8 +123,9 @@ def _load(kernel: Any, types: tuple, constants: tuple, device: int) -> tuple[Any
     compiled = compile_kernel(kernel, types, dict(constants), capability)
     path = next(path for name, path in compiled.metadata_group.items() if name.endswith(".cubin"))
     function = CUDA.xp.RawModule(path=path).get_function(compiled.name)
-    function.max_dynamic_shared_size_bytes = compiled.metadata.shared
-    return function, (32 * compiled.metadata.num_warps,), compiled.metadata.shared
+    shared = dict(constants).get("shared_bytes", compiled.metadata.shared)
+    function.max_dynamic_shared_size_bytes = shared
+    return function, (32 * compiled.metadata.num_warps,), shared
 
 
 def compile_kernel(kernel: Any, types: tuple, constants: dict, capability: int) -> Any:
@@ -115,9 +140,12 @@ def compile_kernel(kernel: Any, types: tuple, constants: dict, capability: int) 
         elif ":" in leaf:
             attributes[path] = [["tt.divisibility", int(leaf.partition(":")[2])]]
     signature = dict(zip(kernel.arg_names, _signature(types), strict=True))
-    options = {name: value for name, value in constants.items() if name not in named}
+    options = {
+        key: value for key, value in constants.items() if key not in (*named, "shared_bytes")
+    }
+    source = GluonASTSource if kernel.is_gluon() else ASTSource
     return triton.compile(
-        ASTSource(kernel, signature, constexprs, attributes),
+        source(kernel, signature, constexprs, attributes),
         target=GPUTarget("cuda", capability, 32),
         options={"enable_fp_fusion": True, **options},
     )
@@ -137,11 +165,20 @@ def _signature(types: Any) -> Any:
     return "constexpr" if isinstance(types, frozenset) else types.partition(":")[0]
 
 
+def current_device() -> int:
+    return CUDA.xp.cuda.runtime.getDevice()
+
+
 def multiprocessors() -> int:
     """How many multiprocessors the current device has."""
-    return _multiprocessors()
+    return _attribute("MultiProcessorCount")
 
 
-def _multiprocessors() -> int:
+def shared_limit() -> int:
+    """The most bytes of shared memory that a program can have on the current device."""
+    return _attribute("MaxSharedMemoryPerBlockOptin")
+
+
+def _attribute(name: str) -> int:
     runtime = CUDA.xp.cuda.runtime
-    return runtime.deviceGetAttribute(runtime.cudaDevAttrMultiProcessorCount, runtime.getDevice())
+    return runtime.deviceGetAttribute(getattr(runtime, f"cudaDevAttr{name}"), runtime.getDevice())
