@@ -17,13 +17,17 @@ from triton.runtime import interpreter
 from triton.runtime.jit import JITFunction
 
 from mcsparse import _backends
+from mcsparse._banded import driver
 from mcsparse._cuda import launch, scalars
+from mcsparse._cuda.banded.emulation import ProgramExit, interpreted_ptx
+
+_ATTRIBUTES = {"MultiProcessorCount": 2, "MaxSharedMemoryPerBlockOptin": 227 * 1024}
 
 
 @contextlib.contextmanager
 def interpreted() -> Iterator[None]:
     """Run kernels in Triton's interpreter, one program after the other."""
-    with _host_as_device(_interpret):
+    with _host_as_device(_interpret), interpreted_ptx():
         yield
 
 
@@ -42,11 +46,17 @@ def compiled_only(capability: int = 90) -> Iterator[list]:
 
 @contextlib.contextmanager
 def _host_as_device(run: Callable) -> Iterator[None]:
+    def prepare(kernel: Any, grid: tuple, count: int, rest: tuple, constants: dict) -> Callable:
+        return lambda first: run(kernel, grid, (first, *rest), constants)
+
     with (
         mock.patch.dict(vars(_backends.CUDA), xp=np, sparse=scipy.sparse),
+        mock.patch.dict(driver._BACKEND_OF_CLASS, clear=True),
         mock.patch.object(_backends, "is_on_device", _is_array),
         mock.patch.object(launch, "_bind", lambda *call: functools.partial(run, *call)),
-        mock.patch.object(launch, "_multiprocessors", lambda: 2),
+        mock.patch.object(launch, "_prepare", prepare),
+        mock.patch.object(launch, "current_device", lambda: run),  # keeps caches apart
+        mock.patch.object(launch, "_attribute", _ATTRIBUTES.get),
     ):
         yield
 
@@ -70,7 +80,8 @@ def _interpret(kernel: Any, grid: tuple, arguments: tuple, constants: dict) -> N
         with np.errstate(all="ignore"):
             for program in itertools.product(*map(range, grid)):
                 builder.set_grid_idx(*program)
-                kernel(*tensors, **constants)
+                with contextlib.suppress(ProgramExit):
+                    kernel(*tensors, **constants)
     finally:
         language.restore()
 

@@ -5,3 +5,5 @@ py.install_sources(
   'scalars.py',
   subdir: 'mcsparse/_cuda',
 )
+
+subdir('banded')

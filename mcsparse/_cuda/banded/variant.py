@@ -1,0 +1,85 @@
+"""What one compiled kernel is specialised for. No size of a problem is among it."""
+
+import dataclasses
+import functools
+import hashlib
+from pathlib import Path
+
+import numpy as np
+
+from mcsparse._cuda.banded.elimination import RHS
+
+SECTOR = 32  # bytes: the least that memory delivers
+
+# Triton's cache sees changes only in the kernels' own text, not in the code that they trace.
+_SOURCES = hashlib.sha256(
+    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+).hexdigest()
+
+
+@dataclasses.dataclass(frozen=True)
+class Variant:
+    reach: int  # diagonals on each side of the main one
+    method: str
+    periodic: bool
+    dtype: np.dtype
+    threads: int = 128
+    rows: int = 1  # that a thread holds at a time
+    staged: bool = False  # rows are neighbours in memory, so pass them through shared memory
+    bundle: int = 1  # systems for each thread, if all have the same matrix
+    serves: str = "all"  # or only the "dominant" systems, or only the "rest"
+    sources: str = _SOURCES
+
+    @property
+    def window(self) -> int:
+        """How many unknowns straddle the border between two stretches of rows."""
+        return 2 * self.reach
+
+    @property
+    def reloads(self) -> bool:
+        """Whether a chunk's solved rows are too many for registers, and are computed twice."""
+        return self.reach > 1 and self.method != "nopivot"
+
+    @functools.cached_property
+    def link_entries(self) -> list[tuple[int, int]]:
+        """Row and column of each entry of a link that may not be zero."""
+        reach, window = self.reach, self.window
+        return [
+            (i, j)
+            for i in range(window)
+            for j in range(RHS, 2 * window)
+            if self.method != "nopivot"
+            or j == RHS
+            or min(i, reach) <= j <= max(i + window, 3 * reach - 1)
+        ]
+
+    @property
+    def link_size(self) -> int:
+        return len(self.link_entries)
+
+    @functools.cached_property
+    def solved_entries(self) -> list[tuple[int, int]]:
+        """The same for the rows that merging two links solves, named by their pivot's column."""
+        reach, window = self.reach, self.window
+        return [
+            (i, j)
+            for i in range(window, 2 * window)
+            for j in range(RHS, 3 * window)
+            if not window <= j <= i
+            and (self.method != "nopivot" or j == RHS or reach <= j < 3 * window - reach)
+        ]
+
+    @property
+    def slots(self) -> int:
+        """The length of each field of the tree: one slot for each thread, and padding."""
+        return self.threads + self.threads // 16
+
+    @functools.cached_property
+    def plane_bytes(self) -> int:
+        """Shared memory for each member of a bundle.
+
+        One flag for each thread; then the tree, or the stage where that is larger.
+        """
+        tree = self.slots * max(self.link_size, len(self.solved_entries))
+        stage = self.staged * self.threads * (self.rows + 1)
+        return self.dtype.itemsize * (self.threads + max(tree, stage))

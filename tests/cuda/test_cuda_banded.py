@@ -1,0 +1,153 @@
+"""Each banded kernel at a small size, which the interpreter can afford. tests/banded has more."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import mcsparse
+from mcsparse._cuda import emulation
+from mcsparse._cuda.banded import strategy
+from mcsparse._cuda.banded.plan import make_plan
+
+SOLVE = {1: mcsparse.solve_tridiagonal, 2: mcsparse.solve_pentadiagonal}
+
+
+def problem(rng, reach, shape, dtype, dominant):
+    values = rng.uniform(-1, 1, (2 * reach + 2, *shape, 2))
+    arrays = (values @ [1, 1j if np.dtype(dtype).kind == "c" else 0]).astype(dtype)
+    arrays[reach] += dominant * (3 * reach + 2)
+    return arrays
+
+
+def solve(xp, arrays, order="C", **options):
+    """In place, which no pass may disturb for a later one."""
+    *diagonals, B = [xp.array(array, order=order) for array in arrays]
+    SOLVE[len(diagonals) // 2](*diagonals, B, out=B, axis=-1, errors="nan", **options)
+    return np.array(B.tolist(), B.dtype)
+
+
+def backward_errors(arrays, x, periodic=False):
+    *diagonals, B = arrays
+    m, product, norm = x.shape[-1], 0, 0
+    for offset, diagonal in enumerate(diagonals, -(len(diagonals) // 2)):
+        columns = np.arange(m) + offset
+        entries = diagonal * (periodic | ((columns >= 0) & (columns < m)))
+        product, norm = product + entries * x[..., columns % m].astype(complex), norm + abs(entries)
+    scale = norm.max(-1) * abs(x).max(-1) + abs(B).max(-1)
+    return abs(product - B).max(-1) / scale / np.finfo(x.dtype).eps
+
+
+@pytest.fixture
+def thresholds(monkeypatch):
+    """Lowers the sizes from which a kernel is chosen."""
+    make_plan.cache_clear()
+    yield lambda **values: [monkeypatch.setattr(strategy, *item) for item in values.items()]
+    make_plan.cache_clear()
+
+
+@pytest.mark.parametrize(
+    ("reach", "method", "kind", "m", "order", "periodic"),
+    [
+        (1, "pivot", "f8", 1, "C", False),
+        (1, "nopivot", "c8", 11, "F", False),
+        (2, "pivot", "f4", 13, "C", False),
+        (2, "qr", "c16", 6, "F", False),
+        (1, "nopivot", "f8", 70, "C", False),
+        (1, "nopivot", "f4", 32, "F", True),
+        (1, "pivot", "c16", 21, "F", True),
+        (1, "qr", "f4", 37, "C", False),
+        (2, "nopivot", "c8", 35, "F", False),
+        (2, "nopivot", "f8", 1, "C", True),
+        (2, "qr", "f8", 22, "C", True),
+    ],
+)
+def test_short_systems(xp, rng, reach, method, kind, m, order, periodic):
+    arrays = problem(rng, reach, (4, m), kind, dominant=method == "nopivot")
+    arrays[:-1, 1, m // 2] = 0
+    x = solve(xp, arrays, order, method=method, periodic=periodic)
+    assert np.isnan(x[1]).all()
+    assert (backward_errors(arrays, x, periodic)[[0, 2, 3]] < 8).all()
+
+
+@pytest.mark.parametrize(("shape", "order"), [((1, 2100), "C"), ((8, 530), "F")])
+def test_systems_of_several_tiles(xp, rng, shape, order):
+    arrays = problem(rng, 1, shape, "c16", dominant=True)
+    arrays[-1, 1:2, -1] = np.inf
+    x = solve(xp, arrays, order, method="nopivot")
+    assert np.isnan(x[1:2]).all()
+    assert backward_errors(arrays[:, :1], x[:1]) < 8
+
+
+def test_no_growth_within_a_chunk(xp, rng):
+    """Partial pivoting in the tiles' order of columns grows like Fibonacci's numbers here."""
+    arrays = problem(rng, 1, (48,), "f8", dominant=False)
+    arrays[:-1] = [[-1], [1], [1]]
+    assert backward_errors(arrays, solve(xp, arrays)) < 4
+
+
+@pytest.mark.parametrize("wide", [1, 100], ids=["sweep", "tiles"])
+def test_only_dominant_systems_skip_pivoting(xp, rng, thresholds, wide):
+    thresholds(LARGE=1, WIDE=wide, SWEEP_SHARED_BYTES=0)
+    arrays = problem(rng, 2, (4, 20), "f8", dominant=True)
+    arrays[2, 1] *= 1e-9
+    arrays[:3, 2, 2] *= 1e-13  # a row that the sample misses
+    arrays[2, 3, 17] = np.nan
+    x = solve(xp, arrays, "F")
+    assert np.isnan(x[3]).all()
+    assert (backward_errors(arrays[:, :3], x[:3]) < 8).all()
+
+
+def test_threads_share_the_work_of_one_matrix(xp, rng, thresholds):
+    thresholds(LARGE=1)
+    arrays = problem(rng, 1, (9, 300), "f8", dominant=False)
+    arrays[:-1] = arrays[:-1, :1]
+    arrays[-1, 7, 3] = np.nan
+    diagonals, B = xp.asarray(arrays[:-1, 0]), xp.asarray(arrays[-1])
+    x = np.array(SOLVE[1](*diagonals, B, axis=-1, errors="nan").tolist())
+    assert np.isnan(x[7]).all()
+    assert (np.delete(backward_errors(arrays, x), 7) < 8).all()
+
+
+def test_misaligned_entries_are_refused(xp):
+    """They would crash the device."""
+    with pytest.raises(ValueError, match="multiples of 16 bytes"):
+        mcsparse.solve_tridiagonal(1, 4, 1, xp.ones(9)[1:].view(complex))
+
+
+def test_failures_keep_their_batch_position(xp, rng):
+    d, B = rng.uniform(3, 4, (2, 1, 4, 5)), rng.uniform(size=(5, 4, 3, 2)).T
+    d[1, 0, 2, 3] = np.nan
+    d, B = xp.asarray(d), xp.asarray(B, order="F")
+    with pytest.raises(mcsparse.SingularMatrixError) as caught:
+        mcsparse.solve_tridiagonal(1, d, xp.ones(4), B, axis=-1)
+    assert caught.value.systems.tolist() == [[1, 0, 2], [1, 1, 2], [1, 2, 2]]
+    factor = mcsparse.factor_tridiagonal(1, d, 1, axis=-1, errors="nan")
+    assert xp.argwhere(factor.failed).tolist() == [[1, 0, 2]]
+
+
+@pytest.mark.parametrize(("reach", "kind"), [(1, "f4"), (2, "f8"), (1, "c16")])
+def test_few_kernels_serve_all_sizes(reach, kind):
+    with emulation.compiled_only() as kernels:
+        for m, systems in [(2, 1), (9, 50), (17, 1), (64, 1), (100, 30), (999, 2), (2**22 + 1, 1)]:
+            arrays = [np.empty((systems, m), kind)] * (2 * reach + 2)
+            SOLVE[reach](*arrays, axis=-1, errors="nan", method="nopivot")
+    assert len({kernel.hash for kernel in kernels}) <= 5
+    # Triton would use shared memory only to move values between threads, which must not happen.
+    assert not any(kernel.metadata.shared for kernel in kernels)
+
+
+def test_gpu_packages_load_only_for_gpu_arrays():
+    script = """
+import sys, mcsparse
+assert not {"cupy", "triton", "torch"} & set(sys.modules)
+class OnDevice:
+    __dlpack__ = None
+    def __dlpack_device__(self): return 2, 0
+sys.modules["cupy"] = None
+mcsparse.solve_tridiagonal(1, 4, 1, OnDevice())
+"""
+    result = subprocess.run([sys.executable, "-P", "-c", script], capture_output=True, text=True)
+    assert "ImportError: GPU arrays need cupy" in result.stderr
+    assert "'cuda12' or 'cuda13' extra" in result.stderr
