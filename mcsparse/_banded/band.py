@@ -47,7 +47,10 @@ class Factorization(Protocol):
     """A back end's factors of a `Band`, in whatever layout suits it. Never pickled."""
 
     failed: Array  # booleans over the band's batch axes: a zero or non-finite pivot
-    nbytes: int  # not counting the band's own arrays
+
+    @property
+    def nbytes(self) -> int:
+        """The memory held, not counting the band's own arrays."""
 
     def solve(self, B: Array, out: Array, workers: int | None, report: bool) -> Array | None:
         """As `Kernels.solve`. The band's batch axes broadcast to those of `B`."""

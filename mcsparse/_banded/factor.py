@@ -51,7 +51,7 @@ class BandedFactor:
     ) -> None:
         axis, periodic, workers = driver.check_options(axis, method, periodic, errors, workers)
         backend, arrays = driver.as_arrays(shapes.NAMES[len(diagonals)], diagonals)
-        along, m, batch = shapes.check_factor([array.shape for array in arrays], axis, periodic)
+        along, m, batch = shapes.check_factor(tuple([each.shape for each in arrays]), axis, periodic)
         copies = [driver.copy(backend, array, array.dtype) for array in arrays]
         band = Band(tuple(shapes.axis_last(copies, along, len(batch) + 1)), m, periodic, method)
         if m and 0 not in batch:
@@ -105,15 +105,15 @@ class BandedFactor:
             If a result is not finite, unless the factor was made with ``errors="nan"``.
         """
         check_choice(trans, "trans", ("N", "T", "H"))
-        axis = self._axis if axis is None else shapes.check_axis(axis)
+        axis = shapes.check_axis(axis)
         backend, dtype, kind = self._backend, self.dtype, type(self.failed)
         if not (type(B) is kind and B.dtype is dtype and (out is None or type(out) is kind)):
             if lazy.is_lazy(B):
-                return self._solve_lazily(B, self._system_axis(B.shape, axis), trans, out)
+                return self._solve_lazily(B, axis, trans, out)
             B = as_array(B, "B", backend_of(factor=self.failed, B=B, out=out))
             dtype = value_dtype(dtype, B.dtype)
             B = driver.convert(backend, B, dtype)
-        axis = self._system_axis(B.shape, axis)
+        axis = shapes.check_factor_solve(self.shape, self._axis, B.shape, axis)
         result, B = (
             (backend.xp.empty_like(B), B) if out is None else driver.take_out(backend, out, B)
         )
@@ -125,8 +125,10 @@ class BandedFactor:
                 raise driver.failure(np.argwhere(backend.to_host(failed)))
         return result if out is None else out
 
-    def _solve_lazily(self, B: Any, axis: int, trans: str, out: Any) -> Any:
+    def _solve_lazily(self, B: Any, axis: int | None, trans: str, out: Any) -> Any:
         """Each block gets its share of the matrices, which are smaller than their factors."""
+        lazy.check_operand(B, "B")
+        axis = shapes.check_factor_solve(self.shape, self._axis, B.shape, axis)
         band = self._variant(self.dtype, trans)
         diagonals = [
             np.moveaxis(each[(None,) * (B.ndim - each.ndim)], -1, axis) if each.ndim > 1 else each
@@ -142,26 +144,6 @@ class BandedFactor:
     def rmatvec(self, x: Array) -> Array:
         """The adjoint of `matvec`."""
         return self.solve(x, axis=0 if np.shape(x) == (self._band.m, 1) else -1, trans="H")
-
-    def _system_axis(self, shape: shapes.Shape, axis: int | None) -> int:
-        batch, m = self.shape[:-2], self.shape[-1]
-        axis = shapes.system_axis(axis, shape, "B", len(shape) <= 2)
-        if shape[axis] == m and not batch:
-            return axis
-        # Extra axes must come first, so that the system axes line up as the batch axes do.
-        extra = len(shape) - len(batch) - 1
-        lined_up = extra <= 0 or axis - extra == (self._axis or 0) % (len(batch) + 1)
-        if (
-            shape[axis] == m
-            and lined_up
-            and shapes.broadcasts(batch, shapes.batch_shape(shape, axis))
-        ):
-            return axis
-        raise ValueError(
-            f"B has shape {shape} with systems along axis {axis}, but the factor has order {m} and "
-            f"batch shape {batch}; pass the axis of length {m} as axis=, and give B one more axis "
-            "for each batch axis, of the same length (or any length, where the factor has 1)"
-        )
 
     def _factorization(self, dtype: np.dtype, trans: str) -> Factorization:
         """The factors that solve with `trans` in `dtype`, made when they are first needed."""

@@ -36,7 +36,7 @@ def solve(
     if out is not None:
         raise TypeError("out cannot be used with Dask arrays, which are immutable; use the result")
     names = driver.OPERANDS[len(operands)]
-    operands = [_check(value, name) for name, value in zip(names, operands, strict=True)]
+    operands = [check_operand(value, name) for name, value in zip(names, operands, strict=True)]
     axis = shapes.check_solve(tuple(np.shape(value) for value in operands), axis, periodic)
     dtype = value_dtype(*[getattr(value, "dtype", value) for value in operands])
     scalars = {k: value for k, value in enumerate(operands) if np.isscalar(value)}
@@ -66,7 +66,8 @@ def solve(
     return da.moveaxis(result, -1, axis)
 
 
-def _check(value: Any, name: str) -> Any:
+def check_operand(value: Any, name: str) -> Any:
+    """`value` as a scalar or a numeric array of known shape; a lazy one stays so."""
     if not is_lazy(value):
         return (
             value

@@ -3,6 +3,7 @@
 import functools
 import math
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 from mcsparse._arguments import Array
@@ -58,7 +59,8 @@ def check_solve(shapes: tuple[Shape, ...], axis: int | None, periodic: bool) -> 
     return axis
 
 
-def check_factor(shapes: list[Shape], axis: int | None, periodic: bool) -> tuple[int, int, Shape]:
+@functools.lru_cache(maxsize=256)
+def check_factor(shapes: tuple[Shape, ...], axis: int | None, periodic: bool) -> tuple[int, int, Shape]:
     """The system axis, the order and the batch shape for diagonals of these shapes."""
     named = dict(zip(NAMES[len(shapes)], shapes, strict=True))
     widest = max(named, key=lambda name: len(named[name]))
@@ -82,7 +84,24 @@ def check_factor(shapes: list[Shape], axis: int | None, periodic: bool) -> tuple
     return axis, m, batch
 
 
-def _order(shapes: list[Shape], axis: int, periodic: bool) -> int:
+@functools.lru_cache(maxsize=256)
+def check_factor_solve(factor: Shape, own_axis: int | None, rhs: Shape, axis: int | None) -> int:
+    """The system axis of a right-hand side, for a factor of this shape made along `own_axis`."""
+    batch, m = factor[:-2], factor[-1]
+    axis = system_axis(own_axis if axis is None else axis, rhs, "B", len(rhs) <= 2)
+    # Extra axes must come first, so that the system axes line up as the batch axes do.
+    extra = len(rhs) - len(batch) - 1
+    lined_up = not batch or extra <= 0 or axis - extra == (own_axis or 0) % (len(batch) + 1)
+    if not (rhs[axis] == m and lined_up and broadcasts(batch, batch_shape(rhs, axis))):
+        raise ValueError(
+            f"B has shape {rhs} with systems along axis {axis}, but the factor has order {m} and "
+            f"batch shape {batch}; pass the axis of length {m} as axis=, and give B one more axis "
+            "for each batch axis, of the same length (or any length, where the factor has 1)"
+        )
+    return axis
+
+
+def _order(shapes: Sequence[Shape], axis: int, periodic: bool) -> int:
     """The order of the matrices, where no right-hand side gives it."""
     reach = len(shapes) // 2
     lengths = [(abs(k - reach), _length(shape, axis)) for k, shape in enumerate(shapes) if shape]
@@ -111,7 +130,7 @@ def _check_ndim(name: str, shape: Shape, other_name: str, other: Shape) -> None:
         )
 
 
-def _check_lengths(shapes: list[Shape], axis: int, m: int, periodic: bool, context: str) -> None:
+def _check_lengths(shapes: Sequence[Shape], axis: int, m: int, periodic: bool, context: str) -> None:
     for k, (name, shape) in enumerate(zip(NAMES[len(shapes)], shapes, strict=True)):
         true_length = m if periodic else max(m - abs(k - len(shapes) // 2), 0)
         if shape and _length(shape, axis) not in (m, true_length):

@@ -2,65 +2,59 @@
 
 import numpy as np
 
-from mcsparse._banded.band import Band, Factorization
+from mcsparse._banded.band import Band
 from mcsparse._cpu.banded import partition, tiles
 
 Array = np.ndarray
 
-_LONGEST_STORED = 130_000  # beyond, the partitioned solve is faster than a stored factor
+_FEWEST_SHARING = 8  # right-hand sides, and
+_SMALLEST_SHARED = 8192  # unknowns, that pay for recording their one matrix's factor
+_LONGEST_REPLAYED = 250_000  # beyond, partition solves for one vector faster than a stored factor
 
 
 def solve(band: Band, B: Array, out: Array, workers: int | None, report: bool) -> Array | None:
     """See `Kernels.solve`."""
     systems = B.size // band.m
-    if systems >= 8 and B.size >= 8192 and tiles.is_one_matrix(band):
+    if systems >= _FEWEST_SHARING and B.size >= _SMALLEST_SHARED and tiles.is_one_matrix(band):
         failed = tiles.solve(band, B, out, workers, tiles.record(band))
-    elif systems <= 4 and band.m >= 24_000 * systems:  # too few for the lanes, long enough to cut
+    elif partition.pays(band, systems):
         failed = partition.solve(band, B, out, workers)
     else:
         failed = tiles.solve(band, B, out, workers)
     return _is_nan(out) if failed else None
 
 
-def factor(band: Band, workers: int | None) -> Factorization:
+def factor(band: Band, workers: int | None) -> "Factor":
     """See `Kernels.factor`."""
-    if band.m <= _LONGEST_STORED and tiles.is_one_matrix(band):
-        return _Stored(band)
-    return _Recomputed(band, workers)
+    return Factor(band, workers)
+
+
+class Factor:
+    """Only one matrix's factor is stored: those of a batch are slower to read than to compute."""
+
+    def __init__(self, band: Band, workers: int | None) -> None:
+        self._band, self._is_one_matrix = band, tiles.is_one_matrix(band)
+        self._stored: tiles.Stored | None = None
+        # A zero right-hand side gives NaN for just the bad matrices; one entry of each is kept.
+        entries = np.zeros(band.batch_shape, band.diagonals[0].dtype)
+        shape = (*entries.shape, band.m)
+        zeros = np.ndarray(shape, entries.dtype, bytes(entries.itemsize), strides=[0] * len(shape))
+        out = np.ndarray(shape, entries.dtype, entries, strides=(*entries.strides, 0))
+        self.solve(zeros, out, workers, False)
+        self.failed = _is_nan(out)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(each.nbytes for each in self._stored or ())
+
+    def solve(self, B: Array, out: Array, workers: int | None, report: bool) -> Array | None:
+        band = self._band
+        if not self._is_one_matrix or B.size == band.m > _LONGEST_REPLAYED:
+            return solve(band, B, out, workers, report)
+        if self._stored is None:
+            self._stored = tiles.record(band)
+        return _is_nan(out) if tiles.solve(band, B, out, workers, self._stored) else None
 
 
 def _is_nan(solutions: Array) -> Array:
     return np.isnan(solutions[..., :1])[..., 0]
-
-
-class _Stored:
-    """The steps and the upper factor of one matrix."""
-
-    def __init__(self, band: Band) -> None:
-        self._band = band
-        self._stored = steps, upper = tiles.record(band)
-        self.nbytes = steps.nbytes + upper.nbytes
-        healthy = np.isfinite(steps[:, 0]).all() and np.isfinite(upper).all()
-        self.failed = np.full(band.batch_shape, not healthy)
-
-    def solve(self, B: Array, out: Array, workers: int | None, report: bool) -> Array | None:
-        failed = tiles.solve(self._band, B, out, workers, self._stored)
-        return _is_nan(out) if failed else None
-
-
-class _Recomputed:
-    """A batch's factors are larger than its matrices, and slower to read than to compute again."""
-
-    nbytes = 0
-
-    def __init__(self, band: Band, workers: int | None) -> None:
-        self._band = band
-        # A zero right-hand side gives NaN for just the bad matrices; one entry of each is kept.
-        entries = np.zeros(band.batch_shape, band.diagonals[0].dtype)
-        shape = (*entries.shape, band.m)
-        out = np.lib.stride_tricks.as_strided(entries, shape, (*entries.strides, 0))
-        solve(band, np.broadcast_to(entries.dtype.type(0), shape), out, workers, False)
-        self.failed = _is_nan(out)
-
-    def solve(self, B: Array, out: Array, workers: int | None, report: bool) -> Array | None:
-        return solve(self._band, B, out, workers, report)

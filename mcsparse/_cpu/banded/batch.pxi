@@ -76,11 +76,13 @@ cdef double spread(const Batch* batch, int axis) noexcept:
     return total
 
 
-cdef void count_tiles(Batch* batch, Py_ssize_t span) noexcept:
+cdef int64_t count_positions(const Batch* batch) noexcept:
+    """The positions over all axes but the first."""
     cdef int axis
-    batch.n_tiles = batch.tiles_across = (batch.axes[0].length - 1) // span + 1
+    cdef int64_t count = 1
     for axis in range(1, batch.n_axes):
-        batch.n_tiles *= batch.axes[axis].length
+        count *= batch.axes[axis].length
+    return count
 
 
 cdef void locate(const Batch* batch, const Tile* first, int64_t index, Tile* tile) noexcept nogil:

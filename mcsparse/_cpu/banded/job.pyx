@@ -1,7 +1,13 @@
-"""Cut a batch of banded systems into tiles, which threads solve with one system in each lane."""
+"""Cut a batch of banded systems into tiles, which threads solve with one system in each lane.
+
+A tile is a few groups of LANES systems. tile.pxi takes it down the band and up again, a block of
+rows at a time: transfer.pxi brings the rows into lanes, and rows.pxi runs recurrences.pxd over
+them. The parts are included, not cimported, so that the compiler can inline across them.
+"""
 
 cimport cython
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
+from cpython.bytes cimport PyBytes_FromStringAndSize
 from libc.math cimport NAN
 from libc.stdint cimport int64_t, uintptr_t
 from libc.stdlib cimport llabs
@@ -11,7 +17,7 @@ from mcsparse._cpu.atomics cimport prefetch, take_ticket
 from mcsparse._cpu.banded.recurrences cimport *
 from mcsparse._cpu.banded.vector cimport *
 
-from numpy import empty
+from numpy import empty, uint8
 
 from mcsparse._banded.band import METHODS
 
@@ -24,8 +30,8 @@ include "rows.pxi"
 include "tile.pxi"
 
 cdef enum:
-    WORK_PER_THREAD = 80_000  # vector updates that pay for waking a thread
     MAX_WORK_PER_TICKET = 6_400_000
+    HUGE_BYTES = 1 << 22  # from here NumPy asks for huge pages; below, bytes are quicker to get
 
 
 @cython.final
@@ -77,16 +83,22 @@ cdef class Job:
                 self.batch.axes[axis].steps[which] = view.strides[view.ndim - 2 - axis]
         PyBuffer_Release(&view)
 
-    def factor_shapes(self):
-        """The shapes of the two arrays of `use_factor`."""
+    def record(self, dtype):
+        """Make the job store the factor of its one matrix, in the arrays that this returns."""
         cdef Form form = self.plan.form
-        return (self.plan.steps, step_size(form)), (self.plan.steps, upper_width(form))
+        steps = empty((self.plan.steps, step_size(form)), dtype)
+        upper = empty((self.plan.steps, upper_width(form)), dtype)
+        self.attach_factor(steps, upper)
+        return steps, upper
 
-    def use_factor(self, tuple arrays, bint replay):
-        """Record the factor of the one matrix in `arrays`, or replay it from them."""
-        self.arrays.append(arrays)
-        self.plan.factor = Factor(<real*>address_of(arrays[0]), <real*>address_of(arrays[1]))
-        self.plan.replay = replay
+    def replay(self, steps, upper):
+        """Make the job use a recorded factor in place of its diagonals."""
+        self.attach_factor(steps, upper)
+        self.plan.replay = True
+
+    cdef attach_factor(self, steps, upper):
+        self.arrays += steps, upper
+        self.plan.factor = Factor(<real*>address_of(steps), <real*>address_of(upper))
 
     def use_chunks(self, start, end):
         """Take the systems as chunks of a long one, with the first windows in `start`.
@@ -112,11 +124,12 @@ cdef class Job:
         cdef Batch* batch = &self.batch
         cdef Tile* tile = &self.first_tile
         choose_axes(batch, tile.lines)
-        choose_tile(&self.plan, tile, batch.axes[0].length, batch.stack)
+        cdef Py_ssize_t systems = batch.axes[0].length
+        choose_tile(&self.plan, tile, systems, batch.stack, count_positions(batch) == 1)
         choose_prefetching(&self.plan, tile)
-        count_tiles(batch, self.plan.span)
-        cdef int64_t work = self.plan.steps * tile.width.groups * (carried_size(&self.plan) + 2)
-        work *= self.plan.item // <Py_ssize_t>sizeof(real)
+        batch.tiles_across = (systems - 1) // self.plan.span + 1
+        batch.n_tiles = batch.tiles_across * count_positions(batch)
+        cdef int64_t work = tile.width.groups * work_per_group(&self.plan)
         # Neighbouring tiles share cache lines and pages, so a thread takes several.
         self.tiles_per_ticket = 1 + min(MAX_WORK_PER_TICKET // work, batch.n_tiles // 16)
         return min(batch.n_tiles, 2 * batch.n_tiles * work // WORK_PER_THREAD)
@@ -125,7 +138,8 @@ cdef class Job:
         """Solve tiles until none is left."""
         cdef Tile tile = self.first_tile
         cdef Py_ssize_t numbers = place_scratch(&tile, <Real*>NULL)
-        scratch = empty((numbers * LANES * self.plan.item + CACHE_LINE) // sizeof(double))
+        cdef Py_ssize_t n = numbers * LANES * self.plan.item + CACHE_LINE
+        scratch = empty(n, uint8) if n >= HUGE_BYTES else PyBytes_FromStringAndSize(NULL, n)
         cdef char* start = address_of(scratch)
         start += -<uintptr_t>start % CACHE_LINE
         with nogil:

@@ -19,6 +19,17 @@ Array = np.ndarray
 _CHUNK_ROWS = 1000
 _CHUNKS_AT_ONCE = 32
 _MAX_GROWTH = 8
+_MOST_SYSTEMS = 4  # more of them fill the lanes by themselves
+_FEWEST_ROWS = 6000
+
+
+def pays(band: Band, systems: int) -> bool:
+    """Whether the systems are so few and long that cutting them is the faster way."""
+    if systems > _MOST_SYSTEMS or band.m < _FEWEST_ROWS * systems:
+        return False
+    # Measured: each of these doubles the rows from which cutting gains more than its set-up costs.
+    delays = (not band.periodic, band.diagonals[0].dtype.kind == "f", band.method != "pivot")
+    return band.m >= _FEWEST_ROWS * systems * 2 ** sum(delays)
 
 
 def solve(band: Band, B: Array, out: Array, workers: int | None) -> bool:

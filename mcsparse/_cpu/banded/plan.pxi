@@ -11,6 +11,7 @@ cdef enum:
     MAX_LINES = DIAGONALS + MAX_REACH + 1
     MAX_GROUPS = 64
     MAX_BLOCK = 64
+    WORK_PER_THREAD = 80_000  # vector updates that pay for waking a thread
 
 cdef enum:
     RUN_BYTES = 512  # the shortest piece of a row that memory delivers at speed
@@ -18,7 +19,7 @@ cdef enum:
     PAGE_BYTES = 4096
     PACKED_BYTES = 1 << 15  # of one line in one tile
     CACHED_BYTES = 1 << 18  # scratch that stays in the second cache
-    SEGMENT_BYTES = 1 << 22  # the most scratch that a thread takes for slots
+    SEGMENT_BYTES = 1 << 23  # the most scratch that a thread takes for slots
 
 cdef enum:  # how the systems of a tile lie in memory
     INTERLEAVED
@@ -58,8 +59,16 @@ cdef inline int carried_size(const Plan* plan) noexcept nogil:
     return plan.form.reach if plan.replay else window_size(plan.form)
 
 
-cdef void choose_tile(Plan* plan, Tile* tile, Py_ssize_t systems, int stack) noexcept:
-    """Wide, short blocks where systems are interleaved; narrow, tall ones where they are not."""
+cdef inline int64_t work_per_group(const Plan* plan) noexcept:
+    """Roughly the vector updates that one group of lanes takes."""
+    return plan.steps * (carried_size(plan) + 2) * (plan.item // <Py_ssize_t>sizeof(real))
+
+
+cdef void choose_tile(Plan* plan, Tile* tile, Py_ssize_t systems, int stack, bint alone) noexcept:
+    """Wide, short blocks where systems are interleaved; narrow, tall ones where they are not.
+
+    `systems` lie along the first batch axis, which is `alone` if there are no others.
+    """
     cdef int k, across = 0, along = 0
     for k in range(plan.n_lines):
         if tile.lines[k].lane_step and k != START and k != END:
@@ -69,6 +78,8 @@ cdef void choose_tile(Plan* plan, Tile* tile, Py_ssize_t systems, int stack) noe
     cdef Py_ssize_t groups = groups_of_rows(plan)
     if across > along:
         groups = groups_of_columns(plan, available)
+    if alone and available * work_per_group(plan) >= WORK_PER_THREAD:
+        groups = min(groups, (available + 1) // 2)  # leave a tile for another thread
     tile.width.groups = stack or min(groups, available)
     plan.span = LANES if stack else min(tile.width.groups * LANES, systems)
 
@@ -92,11 +103,12 @@ cdef Py_ssize_t groups_of_rows(const Plan* plan) noexcept:
 cdef Py_ssize_t groups_of_columns(const Plan* plan, Py_ssize_t available) noexcept:
     """Long pieces of each row, within the bounds on scratch."""
     cdef Py_ssize_t width = LANES * plan.item, scratch = plan.steps * slot_size(plan) * width
-    if plan.steps > 2000:  # few, long systems: leave a tile for another thread
-        return min(RUN_BYTES // width, max((available + 1) // 2, 2))
-    if available * width <= PAGE_BYTES and available * scratch <= SEGMENT_BYTES:
-        return min(available, MAX_GROUPS)  # the hardware would fetch the whole row in any case
-    return min(max(RUN_BYTES // width, CACHED_BYTES // scratch), MAX_GROUPS)
+    cdef Py_ssize_t fitting = min(SEGMENT_BYTES // scratch, MAX_GROUPS)
+    if 2 * fitting * width < RUN_BYTES:  # any useful width needs several segments
+        return MAX_GROUPS
+    if available * width <= PAGE_BYTES and min(available, MAX_GROUPS) <= fitting:
+        return fitting  # the hardware would fetch the whole row in any case
+    return min(max(RUN_BYTES // width, CACHED_BYTES // scratch), fitting)
 
 
 cdef void choose_prefetching(Plan* plan, Tile* tile) noexcept:

@@ -41,7 +41,7 @@ def solve(
     """Solve with one system in each lane, and say whether any failed."""
     job = new_job(band, B, out)
     if stored is not None:
-        job.use_factor(stored, True)
+        job.replay(*stored)
     return run(job, workers)
 
 
@@ -59,7 +59,6 @@ def record(band: Band) -> Stored:
     diagonals = tuple([each[(0,) * (each.ndim - 1) + (...,)] for each in band.diagonals])
     nothing = np.empty(0, diagonals[0].dtype)
     job = new_job(band._replace(diagonals=diagonals), nothing, nothing)
-    steps, upper = (np.empty(shape, nothing.dtype) for shape in job.factor_shapes())
-    job.use_factor((steps, upper), False)
+    stored = job.record(nothing.dtype)
     run(job, 1)
-    return steps, upper
+    return stored
