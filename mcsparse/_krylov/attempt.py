@@ -13,6 +13,7 @@ from mcsparse._krylov.problem import Column, Iterate
 _DIVERGENCE = 1e10  # growth of the residual from which there is no way back
 _RELIABLE = 1e-15  # no recurrence follows the true residual further down than this
 _IDLE_RESTARTS = 3
+_SHORTEST_TRIAL = 32  # iterations
 
 
 def _copy(vector: Array) -> Array:
@@ -38,16 +39,38 @@ class Outcome(enum.Enum):
     INDEFINITE = "met non-positive curvature"
 
 
+class _Pace:
+    """Judges the gain over the later half of the iterations, each time that they double."""
+
+    def __init__(self, first_norm: float, target: float, may_wait: Callable[[int], bool]) -> None:
+        self._target, self._may_wait = target, may_wait
+        self._lowest_after = {0: first_norm}
+        self._next_verdict = self._allowance = 0
+
+    def is_too_slow(self, iterations: int, lowest: float) -> bool:
+        self._lowest_after[iterations] = lowest
+        if iterations < max(self._next_verdict, _SHORTEST_TRIAL) or self._may_wait(iterations):
+            return False
+        self._next_verdict, self._allowance = 2 * iterations, self._allowance or 3 * iterations
+        then = max(count for count in self._lowest_after if 2 * count <= iterations)
+        rate = math.log(self._lowest_after[then] / lowest) / (iterations - then)
+        return math.log(lowest / self._target) > rate * max(self._allowance, iterations)
+
+
 class Attempt:
     """Restarts the method from the true residual whenever it ends or its estimate drifts."""
 
     def __init__(
-        self, column: Column, system: Preconditioned, method: str, maxiter: int, patience: float
+        self,
+        column: Column,
+        system: Preconditioned,
+        method: str,
+        maxiter: int,
+        may_wait: Callable[[int], bool],
     ) -> None:
-        """Its pace is judged after `patience` iterations, and each time that they double."""
+        """Its pace is not judged while `may_wait` holds for its number of iterations."""
         self._column, self._system, self._method, self._maxiter = column, system, method, maxiter
-        self._iterations_before, self._patience = column.iterations, patience
-        self._next_verdict, self._lowest, self._lowest_at_verdict = patience / 2, math.inf, math.inf
+        self._iterations_before, self._may_wait = column.iterations, may_wait
 
     @property
     def iterations(self) -> int:
@@ -56,6 +79,7 @@ class Attempt:
     def run(self, start: Iterate) -> Outcome:
         column, system, idle = self._column, self._system, 0
         self._lowest, self._ceiling = start.norm, _DIVERGENCE * start.norm
+        self._pace = _Pace(start.norm, max(column.target, _RELIABLE * column.b_norm), self._may_wait)
         while idle < _IDLE_RESTARTS:
             lowest = self._lowest
             method = METHODS[self._method](
@@ -99,7 +123,7 @@ class Attempt:
     ) -> None:
         """Iterate until the true residual is worth its price."""
         column, history = self._column, self._column.history
-        stop = min(column.iterations + 32 + self.iterations // 4, self._maxiter)
+        stop = min(column.iterations + _SHORTEST_TRIAL + self.iterations // 4, self._maxiter)
         while (left := stop - len(history) + 1) > 0:
             count = 1 if column.callback else min(self._system.space.check_interval, left)
             norms = method.iterate(count)
@@ -122,11 +146,4 @@ class Attempt:
         if not norm < self._ceiling:
             return Outcome.DIVERGED
         self._lowest = min(self._lowest, norm)
-        if self.iterations >= self._next_verdict:
-            gained = math.log(self._lowest_at_verdict / self._lowest)
-            wanted = math.log(self._lowest / max(column.target, _RELIABLE * column.b_norm))
-            # `gained` took half of the iterations. Allow three times them at first, later once.
-            if wanted > gained * max(6 * self._patience / self.iterations, 2):
-                return Outcome.SLOW
-            self._next_verdict, self._lowest_at_verdict = 2 * self.iterations, self._lowest
-        return None
+        return Outcome.SLOW if self._pace.is_too_slow(self.iterations, self._lowest) else None

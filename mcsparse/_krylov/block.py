@@ -37,7 +37,7 @@ class Block:
                 column.callback = functools.partial(self._call_back, self._callback, index)
             column.progress = show and functools.partial(show, index)
             if not failure:
-                search.solve(column)
+                search.solve(column, self.width - index)
             x, history = column.finish()
             self._store(index, x)
             self._histories.append(history)

@@ -2,6 +2,7 @@ py.install_sources(
   '__init__.py',
   'attempt.py',
   'block.py',
+  'budget.py',
   'interface.py',
   'methods.py',
   'operators.py',

@@ -1,5 +1,6 @@
 """The matrix and each right-hand side, scaled so that inner products stay within range."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -52,6 +53,13 @@ class Matrix:
         sizes = self.csr._replace(data=abs(self.csr.data)).to_library() @ abs(x)
         return _EPS * self.norm(sizes.astype(x.dtype, copy=False))
 
+    @functools.cached_property
+    def is_conservative(self) -> bool:
+        """Whether each column sums to zero, as in a pure Neumann problem or a Markov chain."""
+        ones, sizes = self.xp.ones(self.csr.n), self.csr._replace(data=abs(self.csr.data))
+        sums, size_sums = (A.to_library().T @ ones for A in (self.csr, sizes))
+        return bool((abs(sums) <= 4 * _EPS * size_sums).all())
+
     def typical_rounding_error(self, x: Array) -> float:
         """A cheap estimate of `rounding_error`."""
         return _EPS * self.traits.magnitude * len(self.csr.data) / len(x) * self.norm(x)
@@ -101,6 +109,12 @@ class Column:
     @property
     def is_solved(self) -> bool:
         return self.best.norm <= self.target
+
+    @property
+    def is_unbalanced(self) -> bool:
+        """Whether the sum of `b` alone proves that no x can meet the target."""
+        least_norm = float(abs(self.b.sum())) / math.sqrt(len(self.b))
+        return least_norm > max(self.target, 100 * _EPS * self.b_norm) and self.A.is_conservative
 
     def measure(self, x: Array) -> Iterate:
         """Compute the true residual, and keep `x` if it is the best so far."""

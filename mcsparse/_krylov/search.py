@@ -1,5 +1,6 @@
 """Go through the recipes until one solves the system, or say why none did."""
 
+import functools
 import itertools
 import logging
 import math
@@ -9,8 +10,9 @@ import numpy as np
 
 from mcsparse._errors import ZeroPivotError
 from mcsparse._krylov.attempt import Attempt, Outcome, Preconditioned
+from mcsparse._krylov.budget import Budget
 from mcsparse._krylov.problem import Column, Iterate
-from mcsparse._krylov.strategy import Recipe
+from mcsparse._krylov.strategy import Kind, Recipe
 from mcsparse._sparse.fill import FillLimitError
 
 logger = logging.getLogger("mcsparse")
@@ -19,26 +21,28 @@ logger = logging.getLogger("mcsparse")
 class Search:
     """Each column starts with the recipe that solved the one before."""
 
-    def __init__(self, recipes: Iterator[Recipe], maxiter: int) -> None:
-        self._recipes, self._maxiter = recipes, maxiter
-        self.recipe = next(recipes)  # the one that gave the best x
+    def __init__(self, recipes: Iterator[Recipe | None], budget: Budget, maxiter: int) -> None:
+        self._recipes, self._budget, self._maxiter = recipes, budget, maxiter
+        self.recipe = next(filter(None, recipes))  # the one that gave the best x
         self.system: Preconditioned | None = None
         self._events: list[str] = []
         self._is_indefinite = False
         self._structural_fault = ""
 
-    def solve(self, column: Column) -> None:
+    def solve(self, column: Column, columns_left: int) -> None:
         """Improve `column.best` until it meets its target, or nothing is left to try."""
         self._events.clear()
+        self._budget.renew(columns_left)
         start, times_at_floor, most_promising = column.first, 0, None
-        for recipe in itertools.chain([self.recipe], self._recipes):
+        for turn in itertools.chain([self.recipe], self._recipes, [None]):
             if self._is_over(column):
                 return
-            if self._is_indefinite and recipe.method == "cg":
+            recipe = turn or (None if times_at_floor or self._structural_fault else most_promising)
+            if recipe is None or self._is_ruled_out(recipe):
                 continue
             before = column.best
-            outcome = self._try(recipe, column, start, _patience(recipe, len(column.b)))
-            if self._is_over(column):
+            outcome = self._try(recipe, column, start, recipe.is_final or turn is None)
+            if self._is_over(column) or column.is_unbalanced:
                 return
             if outcome is None:
                 continue
@@ -51,15 +55,21 @@ class Search:
             times_at_floor += max(column.best.norm, column.history[-1] / 10) <= floor
             if times_at_floor == 2:
                 return
-        if most_promising and not (self._structural_fault or times_at_floor):
-            self._try(most_promising, column, column.best, math.inf)
 
     def _is_over(self, column: Column) -> bool:
         return column.is_solved or column.iterations >= self._maxiter
 
-    def _try(
-        self, recipe: Recipe, column: Column, start: Iterate, patience: float
-    ) -> Outcome | None:
+    def _is_ruled_out(self, recipe: Recipe) -> bool:
+        if self._is_indefinite and recipe.method == "cg":
+            return True
+        return recipe.kind >= Kind.MATCHED and bool(self._structural_fault)
+
+    def _may_wait(self, recipe: Recipe, n: int, is_final: bool, iterations: int) -> bool:
+        """A residual can stand still for as many iterations as it takes to cross a 2-D mesh."""
+        crossing = 400 + 2 * math.sqrt(n) if recipe.method == "cg" else 100 + math.sqrt(n) / 2
+        return (is_final or iterations < crossing) and self._budget.covers(recipe.work(iterations))
+
+    def _try(self, recipe: Recipe, column: Column, start: Iterate, is_final: bool) -> Outcome | None:
         """None if the preconditioner cannot be built."""
         try:
             system = (recipe is self.recipe and self.system) or recipe.build()
@@ -69,13 +79,18 @@ class Search:
                 self._structural_fault, reason = reason, "A is structurally singular"
             self._note(f"{recipe.name} could not be built: {reason}")
             return None
-        best, attempt = column.best, Attempt(column, system, recipe.method, self._maxiter, patience)
+        may_wait = functools.partial(self._may_wait, recipe, len(column.b), is_final)
+        best, attempt = column.best, Attempt(column, system, recipe.method, self._maxiter, may_wait)
         outcome = attempt.run(start)
-        self._is_indefinite |= outcome is Outcome.INDEFINITE
+        self._budget.spend(recipe.work(attempt.iterations))
+        # Factors that max_fill cut short may be indefinite where A is not.
+        self._is_indefinite |= outcome is Outcome.INDEFINITE and recipe.kind is not Kind.PIVOTING
         if column.best is not best or self.system is None:
             self.recipe, self.system = recipe, system
+        shift = getattr(system.M, "shift", 0)
+        name = f"{recipe.name}, shifted by {shift:.3g}," if shift else recipe.name
         self._note(
-            f"{recipe.method} with {recipe.name} {outcome.value} after {attempt.iterations} "
+            f"{recipe.method} with {name} {outcome.value} after {attempt.iterations} "
             f"iterations, at a relative residual of {column.history[-1] / column.b_norm:.1e}"
         )
         return outcome
@@ -94,6 +109,11 @@ class Search:
     def _cause(self, column: Column) -> str:
         if column.is_out_of_range:
             return "x is outside the range of float64; scale A or b"
+        if column.is_unbalanced:
+            return (
+                "A is singular and there is no solution, since each column of A sums to zero but b "
+                "does not; subtract b's mean, or fix one unknown"
+            )
         if self._structural_fault:
             return self._structural_fault
         if column.best.norm <= column.A.rounding_error(column.best.x):
@@ -106,13 +126,6 @@ class Search:
         if column.iterations >= self._maxiter:
             return f"it reached maxiter={self._maxiter}"
         return "A may be singular, or may need a larger max_fill or another M"
-
-
-def _patience(recipe: Recipe, n: int) -> float:
-    """A residual can stand still for as many iterations as it takes to cross a 2-D mesh."""
-    if recipe.is_final:
-        return math.inf
-    return 400 + 2 * math.sqrt(n) if recipe.method == "cg" else 100 + math.sqrt(n) / 2
 
 
 def _is_better(recipe: Recipe, other: Recipe | None, column: Column, before: Iterate) -> bool:

@@ -20,13 +20,14 @@ from mcsparse._arguments import (
 from mcsparse._backends import Backend, backend_of
 from mcsparse._errors import ConvergenceError
 from mcsparse._krylov.block import Block
+from mcsparse._krylov.budget import Budget
 from mcsparse._krylov.methods import METHODS
 from mcsparse._krylov.operators import Diagonal, Product
 from mcsparse._krylov.problem import Matrix, times_power_of_two
 from mcsparse._krylov.progress import progress_bar
 from mcsparse._krylov.search import Search
 from mcsparse._krylov.solution import Solution
-from mcsparse._krylov.strategy import automatic_recipes, recipes_with
+from mcsparse._krylov.strategy import Ladder, recipes_with
 from mcsparse._sparse.csr import Csr, as_csr
 
 DEFAULT_MAXITER = 20_000
@@ -118,10 +119,11 @@ def solve(
 
     with np.errstate(all="ignore"), contextlib.ExitStack() as stack:
         matrix = Matrix(csr, dtype, workers)
+        budget = Budget(matrix, may_factor=is_automatic)
         if is_automatic:
-            search = Search(automatic_recipes(matrix, method, max_fill), maxiter)
+            search = Search(iter(Ladder(matrix, method, max_fill, budget)), budget, maxiter)
         else:
-            search = Search(recipes_with(matrix, M, method), maxiter)
+            search = Search(recipes_with(matrix, M, method), budget, maxiter)
         block = Block(matrix, b, x0, callback)
         show = stack.enter_context(progress_bar(block.width)) if progress else None
         failure = block.solve(search, rtol, atol, show)

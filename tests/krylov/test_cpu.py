@@ -63,7 +63,7 @@ def test_an_old_preconditioner_is_not_taken_for_the_new_matrix(rng):
     A.setdiag(A.diagonal() + rng.random(400))
     solution = mcsparse.solve(A, b, M=M)
     assert np.linalg.norm(b - A @ solution.x) <= 1e-8 * np.linalg.norm(b)
-    assert_array_equal(solution.x, mcsparse.solve(A, b, M=aslinearoperator(1 * M)).x)
+    assert_allclose(solution.x, mcsparse.solve(A, b, M=aslinearoperator(1 * M)).x, rtol=1e-12)
 
 
 def test_input_forms_agree(rng):

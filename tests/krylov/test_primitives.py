@@ -80,11 +80,11 @@ def test_a_zero_denominator_changes_nothing(bench):
 def test_orthogonalize_and_combine(bench):
     size = min(bench.n, 6)
     rows, _ = bench.vectors(size)
-    rows[-1] = 1e-7 * rows[-1] + rows[0]  # one pass of Gram-Schmidt would not do
+    rows[-1] = 1e-12 * rows[-1] + rows[0]  # one pass of Gram-Schmidt would not do
     rows[:-1] = np.linalg.qr(rows.T)[0].T[:-1]
     V, h = bench.move(rows.copy()), bench.move(np.zeros(size, bench.dtype))
     bench.system.orthogonalize(V, h)
-    assert_allclose(bench.host(V) @ bench.host(V).conj().T, np.eye(size), atol=1e-11)
+    assert_allclose(bench.host(V) @ bench.host(V).conj().T, np.eye(size), atol=1e-7)
     out = V[0].copy()
     bench.system.combine(h, V, out)
     close(bench.host(out), rows[-1])

@@ -6,6 +6,7 @@ from mcsparse._cpu.krylov.packing cimport HALVES, Packed, Split, lower_slot, upp
 from mcsparse._cpu.krylov.rows cimport Rows, as_rows
 from mcsparse._cpu.krylov.team cimport Block, Kernel, Team, add_sum, number, squared
 from mcsparse._cpu.scalars cimport complex128, conjugate
+from mcsparse._cpu.sparse.arithmetic cimport Pair, load_pair
 
 # The sweeps get their group size as a constant only if inlining is certain.
 cdef extern from *:
@@ -60,7 +61,8 @@ cdef inline number dot_in_groups(int group, const number* data, const int32_t* c
 
 
 cdef inline quad gather_quad(const double* x, const int32_t* columns) noexcept nogil:
-    return make_quad(x[columns[0]], x[columns[1]], x[columns[2]], x[columns[3]])
+    cdef Pair low = load_pair(columns), high = load_pair(columns + 2)
+    return make_quad(x[low.first], x[low.second], x[high.first], x[high.second])
 
 
 cdef inline number subtract_row(int group, number value, const Rows* T, Py_ssize_t slot,
@@ -113,6 +115,8 @@ def sweep_back(Team team, Packed A, x, t):
 cdef void back_block(number* t, const Sweep* job, Block* block) noexcept nogil:
     if job.split.group == 1:
         back_rows(1, t, job, block)
+    elif job.split.group == 2:
+        back_rows(2, t, job, block)
     else:
         back_rows(4, t, job, block)
 
@@ -142,6 +146,8 @@ def sweep_forward(Team team, Packed A, x, t, w, u):
 cdef void forward_block(number* t, const Sweep* job, Block* block) noexcept nogil:
     if job.split.group == 1:
         forward_rows(1, t, job, block)
+    elif job.split.group == 2:
+        forward_rows(2, t, job, block)
     else:
         forward_rows(4, t, job, block)
 
@@ -153,15 +159,16 @@ cdef inline void forward_rows(int group, number* t, const Sweep* job, Block* blo
     cdef const number* x = <number*>job.x
     cdef const number* w = <number*>job.w
     cdef number* u = <number*>job.u
-    cdef number value, previous = 0, wt = 0
+    cdef number own, weight, value, previous = 0, wt = 0
     cdef double tt = 0
     cdef Py_ssize_t row
     L.indptr += lower_slot(job.split.bounds, job.first_segment + block.index, 0)
     for row in range(block.start, block.stop):
-        value = subtract_row(group, x[row] + excess[row] * t[row], &L, row, u)
+        own, weight = t[row], w[row]  # before the stores, which the loads would wait for
+        value = subtract_row(group, x[row] + excess[row] * own, &L, row, u)
         u[row] = previous = value - below[row] * previous
-        t[row] = value = t[row] + previous
-        wt = wt + conjugate(w[row]) * value
+        t[row] = value = own + previous
+        wt = wt + conjugate(weight) * value
         tt += squared(value)
     add_sum(block, 0, wt)
     block.sums[2] = tt

@@ -92,6 +92,15 @@ class SplitSystem(Vectors):
         self._vectors.gather(self.team, t, self._packed.right, self._M.order.rank, result)
         return result
 
+    def precondition(self, x: np.ndarray, out: np.ndarray) -> None:
+        """Apply the splitting alone, for a matrix that it was not made from."""
+        out[:] = self.leave(self.enter(x))
+
+
+def separator_size(A: Csr) -> int:
+    """How many rows it takes to cut A's graph in half."""
+    return A.n - twist_by_distance(*A.pattern)[2][2]
+
 
 def split(A: Csr, system: System, traits: Traits) -> Splitting:
     """The splitting that suits `A`."""

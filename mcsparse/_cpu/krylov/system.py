@@ -10,7 +10,7 @@ from mcsparse._krylov.interface import Ratio, Traits
 from mcsparse._sparse.csr import Csr
 
 WORK_PER_THREAD = 40_000  # see `work`
-_ORTHOGONAL = 1e-12  # overlaps below this are not worth another pass
+_ORTHOGONAL = 1e-7  # smaller overlaps do not slow GMRES, and are not worth another pass
 
 
 def work(A: Csr) -> int:
