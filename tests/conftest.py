@@ -18,6 +18,25 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--gpu", action="store_true", help="run the sparse and Krylov tests on a GPU")
+
+
+def pytest_configure(config):
+    if config.getoption("--gpu"):
+        import device_adaptor
+
+        device_adaptor.install()
+
+
+def pytest_runtest_setup(item):
+    if item.config.getoption("--gpu"):
+        import device_adaptor
+
+        if any(part in item.nodeid for part in device_adaptor.HOST_ONLY):
+            pytest.skip("tests the host alone")
+
+
 @pytest.fixture(params=[np.float32, np.float64, np.complex64, np.complex128])
 def dtype(request):
     return np.dtype(request.param)
@@ -29,6 +48,8 @@ def each_isa(request):
 
     if request.param not in isa.SUPPORTED:
         pytest.skip(f"this CPU has no {request.param}")
+    if request.config.getoption("--gpu") and request.param != "baseline":
+        pytest.skip("the GPU has one instruction set")
     before = isa.selected
     isa.select(request.param)
     yield request.param

@@ -7,6 +7,7 @@ import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Iterator
+from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
@@ -18,10 +19,11 @@ from triton.runtime.jit import JITFunction
 
 from mcsparse import _backends
 from mcsparse._banded import driver
-from mcsparse._cuda import launch, scalars
+from mcsparse._cuda import launch
 from mcsparse._cuda.banded.emulation import ProgramExit, interpreted_ptx
 
 _ATTRIBUTES = {"MultiProcessorCount": 2, "MaxSharedMemoryPerBlockOptin": 227 * 1024}
+_SEES_LANGUAGE = SimpleNamespace(__globals__={"tl": tl, "core": tl.core})  # as a function would
 
 
 @contextlib.contextmanager
@@ -73,7 +75,7 @@ def _interpret(kernel: Any, grid: tuple, arguments: tuple, constants: dict) -> N
     builder = interpreter.interpreter_builder
     builder.set_grid_dim(*grid)
     # Triton would patch its language again at each nested call, which takes most of its time.
-    language = interpreter._patch_lang(scalars.load.fn)
+    language = interpreter._patch_lang(_SEES_LANGUAGE)
     language.set_attr(JITFunction, "__call__", lambda self, *a, **k: _rewritten(self.fn)(*a, **k))
     language.set_attr(tl.tensor, "__index__", lambda self: int(self.handle.data.item()))
     try:

@@ -7,3 +7,5 @@ py.install_sources(
 )
 
 subdir('banded')
+subdir('krylov')
+subdir('sparse')

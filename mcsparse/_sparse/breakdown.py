@@ -9,8 +9,8 @@ from mcsparse._errors import ZeroPivotError
 from mcsparse._sparse.csr import Csr
 
 # The kernels' limits, in epsilons of the diagonal entry.
-_PIVOT_ROUNDING = 4
-_DIAGONAL_ROUNDING = 1000
+PIVOT_ROUNDING = 4
+DIAGONAL_ROUNDING = 1000
 
 _PROBLEMS = {
     "structural": "row {row} stores no diagonal entry",
@@ -36,7 +36,7 @@ def diagonal_of(A: Csr) -> Array:
 
 def require_real(diagonal: Array, base: int) -> None:
     """IC takes A as Hermitian; a complex diagonal shows that it is not."""
-    tolerance = _DIAGONAL_ROUNDING * np.finfo(diagonal.dtype).eps
+    tolerance = DIAGONAL_ROUNDING * np.finfo(diagonal.dtype).eps
     is_complex = abs(diagonal.imag) > tolerance * abs(diagonal.real)
     if is_complex.any():
         row = int(is_complex.argmax())
@@ -50,7 +50,7 @@ def cholesky_error(
     row: int, base: int, pivot: complex | None, diagonal: Array, shift: float
 ) -> ZeroPivotError:
     """`row` is 0-based and in A's numbering, as `diagonal` is."""
-    rounding = _PIVOT_ROUNDING * float(np.finfo(diagonal.dtype).eps)
+    rounding = PIVOT_ROUNDING * float(np.finfo(diagonal.dtype).eps)
     kind = _kind(pivot)
     if pivot is not None and cmath.isfinite(pivot):
         if abs(pivot) <= rounding * abs(float(diagonal[row].real) * (1 + shift)):

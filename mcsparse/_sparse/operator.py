@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
 from mcsparse._arguments import Array, as_array, check_out, value_dtype
-from mcsparse._backends import Backend, backend_of, is_on_device
+from mcsparse._backends import CPU, Backend, backend_of, is_on_device
 from mcsparse._sparse.csr import plain_array
 from mcsparse._sparse.interface import Factor
 
@@ -39,15 +39,20 @@ class _Solver(LinearOperator):
     def _takes_directly(self, x: Any, ndim: int) -> bool:
         """Whether to skip SciPy's wrappers, which are slow, drop masks and refuse GPU arrays."""
         is_array = type(x) in (np.ndarray, np.ma.MaskedArray) or is_on_device(x)
-        return is_array and x.ndim <= ndim
+        return is_array and (x.ndim <= ndim or (is_on_device(x) and x.shape[1:] == (1,)))
 
     def __matmul__(self, x: Any) -> Any:
         return self._solve(x, None, "N") if self._takes_directly(x, 2) else super().__matmul__(x)
 
     def dot(self, x: Any) -> Any:
         """Apply the operator to an array, or multiply it by an operator or a scalar."""
+        if self._backend is not CPU and np.isscalar(x):
+            return _Scaled(self, x)
         is_direct = self._takes_directly(x, 2) and x.ndim
         return self._solve(x, None, "N") if is_direct else super().dot(x)
+
+    def __rmul__(self, x: Any) -> Any:
+        return self.dot(x) if np.isscalar(x) else super().__rmul__(x)
 
     def matvec(self, x: Any) -> Array:
         """Apply the operator to a vector."""
@@ -96,7 +101,7 @@ class _Transposed(_Solver):
 
     def __init__(self, parent: _Solver, trans: str) -> None:
         super().__init__(parent.dtype, parent.shape)
-        self._parent, self._trans = parent, trans
+        self._parent, self._trans, self._backend = parent, trans, parent._backend
 
     def _solve(self, x: Any, out: Array | None, trans: str) -> Array:
         combined = self._FLAGS.index(self._trans) ^ self._FLAGS.index(trans)
@@ -104,6 +109,19 @@ class _Transposed(_Solver):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return getattr, (self._parent, self._trans)
+
+
+class _Scaled(_Solver):
+    """A multiple of a GPU operator, since SciPy's own would take only host arrays."""
+
+    def __init__(self, parent: _Solver, alpha: Any) -> None:
+        super().__init__(value_dtype(parent.dtype, alpha), parent.shape)
+        self._parent, self._alpha, self._backend = parent, alpha, parent._backend
+
+    def _solve(self, x: Any, out: Array | None, trans: str) -> Array:
+        alpha = self._alpha.conjugate() if trans in "HC" else self._alpha
+        x = as_array(x, "x", backend_of(x=x))
+        return self._parent._solve(x.astype(value_dtype(self.dtype, x.dtype)) * alpha, out, trans)
 
 
 class FactorOperator(_Solver):

@@ -1,16 +1,16 @@
-"""Every test that takes `backend` runs on each back end that this machine has."""
+"""Every test that takes `backend` runs on the CPU, or with `--gpu` on the GPU."""
 
 import numpy as np
 import pytest
 import scipy.sparse as sp
 
 import mcsparse
-from mcsparse._backends import CPU
+from mcsparse._backends import CPU, CUDA
 
 
-@pytest.fixture(params=[CPU], ids=["cpu"])
+@pytest.fixture
 def backend(request):
-    return request.param
+    return CUDA if request.config.getoption("--gpu") else CPU
 
 
 @pytest.fixture

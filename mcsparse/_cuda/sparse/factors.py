@@ -1,0 +1,91 @@
+"""A stored factor on the GPU, and its application to vectors and blocks."""
+
+import functools
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mcsparse._arguments import Array
+from mcsparse._backends import CUDA
+from mcsparse._cuda.sparse.exchange import unset
+from mcsparse._cuda.sparse.rearrange import gather
+from mcsparse._cuda.sparse.sweep import Sweep
+from mcsparse._sparse.interface import Recipe
+
+if TYPE_CHECKING:
+    from mcsparse._cuda.sparse.plan import Plan
+
+
+class Factor:
+    """The sweeps that apply a factor's inverse, made from data as `export` gives it."""
+
+    def __init__(self, plan: "Plan", data: Array, recipe: Recipe) -> None:
+        self.dtype = data.dtype
+        self._plan, self._recipe = plan, recipe
+        self._sides = {"ilu": (True, False), "upper": (False,)}.get(recipe.kind, (True,))
+        self._sweeps = [self._sweep(data, is_lower) for is_lower in self._sides]
+        if recipe.kind == "ic":
+            self._sweeps.append(self._adjoint_sweep(data, True))
+
+    @property
+    def nbytes(self) -> int:
+        sweeps = self._sweeps + vars(self).get("_adjoint_sweeps", [])
+        arrays = (array for sweep in sweeps for array in (sweep.values, sweep.scale))
+        return sum(array.nbytes for array in arrays if array is not None)
+
+    def astype(self, dtype: np.dtype) -> "Factor":
+        return Factor(self._plan, self.export().astype(dtype), self._recipe)
+
+    def first_unusable_row(self) -> int | None:
+        xp, plan, data = CUDA.xp, self._plan, self.export()
+        is_bad = ~xp.isfinite(data)
+        is_bad[plan.diagonal] |= abs(data[plan.diagonal]) < 1 / np.finfo(self.dtype).max
+        return plan.first_row_with(is_bad)
+
+    def export(self) -> Array:
+        plan = self._plan
+        entries = CUDA.xp.arange(len(plan.indices), dtype=np.int32)
+        data = CUDA.xp.zeros(len(entries), self.dtype)
+        for is_lower, sweep in zip(self._sides, self._sweeps, strict=False):
+            data[plan.pack(entries, is_lower)] = sweep.values
+            if sweep.scale is not None:
+                data[plan.diagonal[sweep.layout.rows]] = sweep.scale
+        return data
+
+    def apply(
+        self,
+        b: Array,
+        out: Array,
+        adjoint: bool,
+        b_rows: Array | None,
+        out_rows: Array | None,
+        workers: int | None,
+    ) -> None:
+        sweeps = self._adjoint_sweeps if adjoint and self._recipe.kind != "ic" else self._sweeps
+        if b.dtype.kind != self.dtype.kind:  # a complex column is two real ones
+            b, out = (array.reshape(-1).view(b.dtype.char.lower()) for array in (b, out))
+        for sweep in sweeps:
+            sweep.run(b, b_rows, out, out_rows, unset(b.size, b.dtype))
+            b, b_rows = out, out_rows
+
+    @functools.cached_property
+    def _adjoint_sweeps(self) -> list[Sweep]:
+        data = self.export()
+        sweeps = [self._adjoint_sweep(data, is_lower) for is_lower in reversed(self._sides)]
+        CUDA.to_host(data[:1])  # finish them before a thread on another stream can find them
+        return sweeps
+
+    def _sweep(self, data: Array, is_lower: bool) -> Sweep:
+        layout = self._plan.layout(is_lower)
+        return Sweep(layout, self._plan.pack(data, is_lower), self._scale(data, is_lower, layout.rows))
+
+    def _adjoint_sweep(self, data: Array, is_lower: bool) -> Sweep:
+        layout, sources = self._plan.adjoint_layout(is_lower)
+        scale = self._scale(data, is_lower, layout.rows)
+        return Sweep(layout, gather(data, sources), None if scale is None else scale.conj(), True)
+
+    def _scale(self, data: Array, is_lower: bool, rows: Array) -> Array | None:
+        """The first triangle carries the row scale."""
+        if self._recipe.unit_diagonal or is_lower != self._sides[0]:
+            return None
+        return data.take(self._plan.diagonal.take(rows))

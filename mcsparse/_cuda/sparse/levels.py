@@ -1,0 +1,115 @@
+"""The dependency level of each row of a triangle."""
+
+from typing import NamedTuple
+
+import numpy as np
+import triton
+import triton.language as tl
+
+from mcsparse._arguments import Array
+from mcsparse._cuda.launch import launch
+from mcsparse._cuda.sparse import exchange, warps
+from mcsparse._cuda.sparse.warps import PATIENCE, WARP, WARP_BITS
+
+TEAM = 32
+_UNKNOWN = tl.constexpr(2**31 - 1)
+_BATCH = tl.constexpr(4)
+
+
+class Triangle(NamedTuple):
+    """A strict triangle: row i has the sorted columns ``indices[firsts[i]:stops[i]]``."""
+
+    firsts: Array
+    stops: Array
+    indices: Array
+    is_lower: bool
+
+
+def find_levels(triangle: Triangle) -> Array:
+    """0 for a row that depends on none, else one more than the highest among its columns."""
+    firsts, stops, indices, is_lower = triangle
+    n, step = len(firsts), np.int32(1 if is_lower else -1)
+    levels, grid = exchange.unset(n, np.int32), triton.cdiv(n, TEAM * WARP.value)
+    launch(_find_levels, grid, firsts, stops, indices, np.int32(n), step, levels, num_warps=TEAM)
+    return levels
+
+
+@triton.jit
+def _find_levels(
+    firsts: tl.tensor,
+    stops: tl.tensor,
+    indices: tl.tensor,
+    n: tl.tensor,
+    step: tl.tensor,
+    levels: tl.tensor,
+) -> None:
+    """A warp takes consecutive rows, a lane each. They may depend on each other, so none blocks.
+
+    A row's link to its neighbour is followed by a scan across the lanes, not through memory.
+    """
+    lane, before = warps.lane(), tl.program_id(0) * warps.team() * WARP
+    own = tl.where(step > 0, before, n - 1 - before)  # the program's first row
+    is_open = warps.warp() * WARP + lane < n - before
+    row = own + step * (warps.warp() * WARP + lane)
+    first = tl.load(firsts + row, is_open, other=0)
+    left = tl.load(stops + row, is_open, other=0) - first
+    entry = tl.where(step > 0, first, first + left - 1)  # the farthest from the diagonal
+    nearest = tl.load(indices + entry + step * (left - 1), left > 0, other=-2)
+    is_linked = (nearest == row - step) & (lane > 0)
+    left -= is_linked.to(tl.int32)
+    head = _running_max(tl.where(is_linked, 0, lane), lane * 0)
+    least, polls, columns = lane * 0, 0, ()
+    for _ in tl.static_range(_BATCH):
+        columns += (least - 1,)  # those whose levels are awaited
+    while warps.any_lane(is_open) & (polls < PATIENCE):
+        is_idle, refilled = _highest(columns) < 0, ()
+        for t in tl.static_range(_BATCH):
+            refilled += (tl.load(indices + entry + step * t, is_idle & (t < left), columns[t]),)
+        entry += tl.where(is_idle & (left > 0), step * _BATCH, 0)
+        left -= tl.where(is_idle & (left > 0), _BATCH, 0)
+        columns, is_stuck = refilled, warps.any_lane(is_open)
+        while is_stuck & (polls < PATIENCE):
+            was_waiting = _highest(columns) >= 0
+            columns, least = _polled(levels, columns, least, own, step)
+            is_stuck = ~warps.any_lane(was_waiting & (_highest(columns) < 0))
+            is_stuck &= warps.any_lane(was_waiting) & (polls > 0)
+            polls += 1
+        is_known = (_highest(columns) < 0) & (left <= 0)
+        level = _running_max(tl.where(is_known, least - lane, _UNKNOWN), head)
+        warps.write(levels + row, level + lane, is_open & (level < _UNKNOWN))
+        is_open &= level >= _UNKNOWN
+
+
+@triton.jit
+def _polled(
+    levels: tl.tensor, columns: tl.tuple, least: tl.tensor, own: tl.tensor, step: tl.tensor
+) -> tl.tuple:
+    """The columns whose levels are still unknown, and the least level that the others allow."""
+    unknown, found, remaining = tl.full((), -1, tl.int32), (), ()
+    for t in tl.static_range(_BATCH):
+        address, is_own = levels + columns[t], (columns[t] - own) * step >= 0
+        near = warps.read(address, (columns[t] >= 0) & is_own, unknown, "cta")
+        far = warps.read(address, (columns[t] >= 0) & ~is_own, unknown, "gpu")
+        found += ((near, far),)
+    for t in tl.static_range(_BATCH):
+        level = tl.maximum(found[t][0], found[t][1])
+        least = tl.maximum(least, level + 1)
+        remaining += (tl.where(level < 0, columns[t], -1),)
+    return remaining, least
+
+
+@triton.jit
+def _highest(values: tl.tuple) -> tl.tensor:
+    highest = values[0]
+    for t in tl.static_range(1, len(values)):
+        highest = tl.maximum(highest, values[t])
+    return highest
+
+
+@triton.jit
+def _running_max(value: tl.tensor, head: tl.tensor) -> tl.tensor:
+    """The maximum over the lanes from `head` to this one."""
+    for bit in tl.static_range(WARP_BITS):
+        source = tl.maximum(warps.lane() - (1 << bit), head)
+        value = tl.maximum(value, warps.shuffle(value, source, "idx"))
+    return value

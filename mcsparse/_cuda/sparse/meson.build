@@ -1,0 +1,17 @@
+py.install_sources(
+  '__init__.py',
+  'color.py',
+  'eliminate.py',
+  'exchange.py',
+  'factors.py',
+  'layout.py',
+  'levels.py',
+  'pattern.py',
+  'pivots.py',
+  'plan.py',
+  'rearrange.py',
+  'sweep.py',
+  'tiling.py',
+  'warps.py',
+  subdir: 'mcsparse/_cuda/sparse',
+)

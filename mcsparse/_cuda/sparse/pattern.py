@@ -1,0 +1,156 @@
+"""Checks and simple facts of CSR patterns."""
+
+import numpy as np
+import triton
+import triton.language as tl
+
+from mcsparse._arguments import Array
+from mcsparse._backends import CUDA
+from mcsparse._cuda import scalars
+from mcsparse._cuda.launch import launch
+
+BLOCK = tl.constexpr(1024)
+_FIRST_ENTRIES = 1024
+
+
+def blocks(size: int) -> int:
+    """The grid for a kernel whose programs each take one `block_of_indices`."""
+    return triton.cdiv(size, BLOCK.value)
+
+
+@triton.jit
+def block_of_indices() -> tl.tensor:
+    return tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
+
+
+@triton.jit
+def first_at_least(
+    values: tl.tensor, low: tl.tensor, high: tl.tensor, target: tl.tensor
+) -> tl.tensor:
+    """Where `target` is or would be in each sorted stretch ``values[low:high]``."""
+    longest = tl.max(high - low)
+    while longest > 0:
+        middle = low + (high - low) // 2
+        is_left = tl.load(values + middle, low < high, other=0) < target
+        low, high = tl.where(is_left & (low < high), middle + 1, low), tl.where(is_left, high, middle)
+        longest //= 2
+    return low
+
+
+@triton.jit
+def _raise_flag(flag: tl.tensor, condition: tl.tensor) -> None:
+    tl.store(flag, 1, tl.max(condition.to(tl.int32)) != 0)
+
+
+def is_canonical(indptr: Array, indices: Array) -> bool:
+    """Whether `indptr` runs from 0 to the end, and each row's columns rise within the square."""
+    n, nnz = len(indptr) - 1, len(indices)
+    tally = CUDA.xp.zeros(2, np.int32)
+    launch(_count_faults, blocks(max(n + 1, nnz)), indptr, indices, n, nnz, tally)
+    return tally.tolist() == [0, 0]
+
+
+@triton.jit
+def _count_faults(
+    indptr: tl.tensor, indices: tl.tensor, n: tl.tensor, nnz: tl.tensor, tally: tl.tensor
+) -> None:
+    """Each index is an entry and a row. Only the starts of rows may account for descents."""
+    index = block_of_indices()
+    column = tl.load(indices + index, index < nnz, other=0)
+    first = tl.load(indptr + index, index <= n, other=0)
+    stop = tl.load(indptr + index + 1, index < n, other=0)
+    is_fault = (index < nnz) & ((column < 0) | (column >= n))
+    is_fault |= (index < n) & (stop < first)
+    is_fault |= ((index == 0) & (first != 0)) | ((index == n) & (first != nnz))
+    _raise_flag(tally, is_fault)
+    unexplained = _descents(indices, index, index < nnz)
+    unexplained -= _descents(indices, first, (first < stop) & (first < nnz))
+    tl.atomic_add(tally + 1, unexplained, sem="relaxed")
+
+
+@triton.jit
+def _descents(indices: tl.tensor, entry: tl.tensor, mask: tl.tensor) -> tl.tensor:
+    mask &= entry > 0
+    descends = tl.load(indices + entry, mask) <= tl.load(indices + entry - 1, mask)
+    return tl.sum((mask & descends).to(tl.int32))
+
+
+def are_equal(given: Array, known: Array) -> bool:
+    """Whether two index arrays hold the same numbers."""
+    if len(given) != len(known):
+        return False
+    differs = CUDA.xp.zeros(1, np.int32)
+    launch(_compare, blocks(len(known)), given, known, len(known), differs)
+    return not differs.item()
+
+
+@triton.jit
+def _compare(given: tl.tensor, known: tl.tensor, size: tl.tensor, differs: tl.tensor) -> None:
+    index = block_of_indices()
+    inside = index < size
+    _raise_flag(differs, inside & (tl.load(given + index, inside) != tl.load(known + index, inside)))
+
+
+def find_diagonal(indptr: Array, indices: Array) -> tuple[Array, Array]:
+    """Where each row's strict lower triangle stops, and where its strict upper one starts."""
+    n = len(indptr) - 1
+    below, above = CUDA.xp.empty(n, np.int32), CUDA.xp.empty(n, np.int32)
+    launch(_find_diagonal, blocks(n), indptr, indices, n, below, above)
+    return below, above
+
+
+@triton.jit
+def _find_diagonal(
+    indptr: tl.tensor, indices: tl.tensor, n: tl.tensor, below: tl.tensor, above: tl.tensor
+) -> None:
+    row = block_of_indices()
+    first = tl.load(indptr + row, row < n, other=0)
+    stop = tl.load(indptr + row + 1, row < n, other=0)
+    middle = first_at_least(indices, first, stop, row.to(tl.int32))
+    is_stored = tl.load(indices + middle, middle < stop, other=-1) == row
+    tl.store(below + row, middle, row < n)
+    tl.store(above + row, middle + is_stored.to(tl.int32), row < n)
+
+
+def has_nonzero(indptr: Array, indices: Array, data: Array, lower: bool) -> bool:
+    """Whether the strict lower or upper triangle holds anything but zeros."""
+    found, nnz = CUDA.xp.zeros(1, np.int32), len(indices)
+    for size in min(nnz, _FIRST_ENTRIES), nnz:  # the first few entries mostly settle it
+        arguments = indptr, indices, data, size, 1 if lower else -1, found
+        launch(_find_nonzero, blocks(size), *arguments, PARTS=scalars.parts(data.dtype))
+        if found.item():
+            return True
+    return False
+
+
+@triton.jit
+def _find_nonzero(
+    indptr: tl.tensor,
+    indices: tl.tensor,
+    data: tl.tensor,
+    size: tl.tensor,
+    side: tl.tensor,
+    found: tl.tensor,
+    PARTS: tl.constexpr,
+) -> None:
+    """An entry is in a row below its column's if it comes after that row's end."""
+    entry = block_of_indices()
+    column = tl.load(indices + entry, entry < size, other=0)
+    edge = tl.load(indptr + column + (side > 0).to(tl.int32))
+    counts = (entry < size) & ((entry >= edge) == (side > 0))
+    _raise_flag(found, scalars.abs1(scalars.load(data, entry, counts, PARTS)) != 0)
+
+
+def entry_rows(indptr: Array, nnz: int) -> Array:
+    """The row of each entry."""
+    rows = CUDA.xp.empty(nnz, np.int32)
+    launch(_find_rows, blocks(nnz), indptr, np.int32(len(indptr)), nnz, rows)
+    return rows
+
+
+@triton.jit
+def _find_rows(indptr: tl.tensor, length: tl.tensor, nnz: tl.tensor, rows: tl.tensor) -> None:
+    entry = block_of_indices()
+    low = tl.zeros((BLOCK,), tl.int32)
+    after = first_at_least(indptr, low, low + length, (entry + 1).to(tl.int32))
+    tl.store(rows + entry, after - 1, entry < nnz)

@@ -1,0 +1,145 @@
+"""The sparse and Krylov kernels on inputs that are small enough for Triton's interpreter."""
+
+import contextlib
+from unittest import mock
+
+import numpy as np
+import one_warp
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose, assert_array_equal
+
+from mcsparse import ZeroPivotError, ichol0, ilu0, solve, triangular_solver
+from mcsparse._backends import CUDA
+from mcsparse._cuda import emulation, launch
+from mcsparse._cuda.sparse import Plan, tiling
+
+host = CUDA.to_host
+
+
+@pytest.fixture
+def move(xp):
+    """Puts a host array or matrix on the device."""
+    with one_warp.installed() if xp is np else contextlib.nullcontext():
+        yield lambda A: CUDA.sparse.csr_matrix(A) if sp.issparse(A) else xp.asarray(A)
+
+
+def definite(pattern, dtype, rng):
+    values = rng.uniform(-1, 1, pattern.shape)
+    if np.dtype(dtype).kind == "c":
+        values = values + 1j * rng.uniform(-1, 1, pattern.shape)
+    A = np.tril(values * pattern, -1)
+    A = A + A.conj().T
+    return (A + np.diag(abs(A).sum(axis=1) + 1)).astype(dtype)
+
+
+def scattered(n, dtype, rng):
+    return definite(rng.random((n, n)) < 3 / n, dtype, rng)
+
+
+def dense(matrix):
+    return (matrix if sp.issparse(matrix) else matrix.get()).toarray()
+
+
+def close(found, wanted):
+    assert_allclose(found, wanted, rtol=0, atol=100 * np.finfo(found.dtype).eps * abs(wanted).max())
+
+
+def check_factor(M, A, move, columns):
+    order, L, U = host(M.row_perm), dense(M.L), dense(M.U)
+    A = A[np.ix_(order, order)]
+    close((L @ U) * (A != 0), A)
+    x = np.random.default_rng(1).random((len(A), *columns)).astype(A.dtype)
+    close(L @ U @ host(M @ move(x))[order], x[order])
+
+
+@pytest.mark.parametrize("factor", [ichol0, ilu0])
+@pytest.mark.parametrize(("dtype", "tile_rows"), [(np.float32, None), (np.complex128, 4)])
+def test_factors_and_their_inverses(move, factor, dtype, tile_rows, rng, monkeypatch):
+    monkeypatch.setattr(tiling, "tile_rows", lambda *_: tile_rows)
+    A = scattered(11, dtype, rng)
+    check_factor(factor(move(sp.csr_array(A))), A, move, (3,) if tile_rows else ())
+
+
+@pytest.mark.parametrize("factor", [ichol0, ilu0])
+def test_a_row_longer_than_a_warp(move, factor, rng):
+    pattern = np.zeros((40, 40), bool)
+    pattern[37], pattern[:, 37], pattern[35, 2] = True, True, True
+    A = definite(pattern, np.float64, rng)
+    check_factor(factor(move(sp.csr_array(A))), A, move, ())
+
+
+def test_colours_are_first_fit(move, rng):
+    A, colors = scattered(12, np.float64, rng), []
+    for i, row in enumerate(A):
+        colors.append(min(set(range(12)) - {colors[j] for j in np.flatnonzero(row[:i])}))
+    M = ilu0(move(sp.csr_array(A)), ordering="color")
+    assert_array_equal(host(M.row_perm), np.argsort(colors, kind="stable"))
+    assert M.analysis.n_levels == max(colors) + 1
+    check_factor(M, A, move, (9,))
+
+
+def test_adjoints_multiples_and_wider_vectors(move, rng):
+    A = np.triu(scattered(8, np.float32, rng))
+    T, x = triangular_solver(move(sp.csr_array(A))), rng.random((8, 1)) + 1j
+    close(A.T @ host((2j * T).H @ move(x)), -2j * x)
+
+
+def test_breakdowns_and_boosts(move):
+    A = np.array([[1.0, 1, 0, 0], [1, 1, 0, 0], [0, 0, -1, 1], [0, 0, 1, 0]])
+    for factor, keywords, row, kind in [
+        (ichol0, {}, 1, "zero"),
+        (ichol0, {"shift": 1}, 2, "negative"),
+        (ilu0, {}, 1, "zero"),
+        (ilu0, {"boost": (0, 1)}, 3, "structural"),
+    ]:
+        with pytest.raises(ZeroPivotError) as caught:
+            factor(move(sp.csr_array(A)), **keywords)
+        assert (caught.value.row, caught.value.kind) == (row, kind)
+    assert_array_equal(host(ilu0(move(sp.csr_array(A[:3, :3])), boost=(0, 1)).boosted), [1])
+
+
+def test_a_nan_that_looks_unset_is_passed_on(move, dtype):
+    A = np.tril(np.ones((3, 3), dtype))
+    x = np.full(3 * dtype.itemsize, -1, np.int8).view(dtype)
+    assert np.isnan(host(triangular_solver(move(sp.csr_array(A))) @ move(x))).all()
+
+
+def test_tiles_are_for_long_chains_that_overlap(move, monkeypatch):
+    monkeypatch.setattr(tiling, "multiprocessors", lambda: 100)
+    row = np.arange(10**6)
+    assert tiling.tile_rows(move(row // 1000 + row % 1000), 1999, 2 * 10**6) == 10**4
+    assert tiling.tile_rows(move(row // 5000), 200, 10**8) is None
+    assert tiling.tile_rows(move(row % 2), 2, 10**6) is None
+
+
+@pytest.mark.parametrize(("method", "dtype"), [("cg", float), ("bicgstab", complex), ("gmres", float)])
+def test_solve(move, method, dtype, rng):
+    A, b = scattered(6, dtype, rng), rng.random(6)
+    solution = solve(move(sp.csr_array(A)), move(b), method=method)
+    assert_allclose(A @ host(solution.x), b, atol=1e-7)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.complex128])
+def test_the_kernels_compile(dtype, monkeypatch):
+    """Warps that run apart must meet no barrier, nor a store that only one thread would make."""
+    A, b = sp.csr_array(np.array([[2, 1], [1, 2]], dtype)), np.ones(2, dtype)
+    with (
+        emulation.interpreted(),
+        one_warp.installed(),
+        mock.patch.object(launch, "_bind", wraps=launch._bind) as launches,
+    ):
+        ichol0(A, ordering="color").refactor(A) @ b
+        monkeypatch.setattr(Plan, "longest_row", lambda *_: 100)
+        ilu0(A, boost=(0, 1)) @ np.ones((2, 2))
+        for method in "cg", "bicgstab":
+            solve(A, b, method=method, callback=len)
+    distinct = {(k, launch.describe(a, []), (*c.items(),)) for (k, _, a, c), _ in launches.call_args_list}
+    assert len(distinct) > 20
+    for kernel, types, constants in distinct:
+        runs_apart = ("num_warps", 1) in constants
+        team = {"num_warps": 32} if runs_apart else {}
+        compiled = launch.compile_kernel(kernel, types, dict(constants) | team, 80)
+        if runs_apart:
+            assert "bar.sync" not in compiled.asm["ptx"]
+            assert "tt.store" not in compiled.asm["ttir"]
