@@ -26,6 +26,10 @@ add_project_arguments(
   language: 'c',
 )
 
+# GCC can give two live arrays of inlined functions the same stack slot. With GCC 12 that made
+# AVX-512 banded factors wrong.
+add_project_arguments(cc.get_supported_arguments('-fstack-reuse=none'), language: 'c')
+
 # Hot kernels are built once per instruction set; _cpu/isa.py picks one at run time.
 isa_args = {'baseline': []}
 if host_machine.cpu_family() == 'x86_64' and cc.get_argument_syntax() == 'gcc'

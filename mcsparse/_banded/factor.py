@@ -51,7 +51,9 @@ class BandedFactor:
     ) -> None:
         axis, periodic, workers = driver.check_options(axis, method, periodic, errors, workers)
         backend, arrays = driver.as_arrays(shapes.NAMES[len(diagonals)], diagonals)
-        along, m, batch = shapes.check_factor(tuple([each.shape for each in arrays]), axis, periodic)
+        along, m, batch = shapes.check_factor(
+            tuple([each.shape for each in arrays]), axis, periodic
+        )
         copies = [driver.copy(backend, array, array.dtype) for array in arrays]
         band = Band(tuple(shapes.axis_last(copies, along, len(batch) + 1)), m, periodic, method)
         if m and 0 not in batch:

@@ -60,7 +60,9 @@ def check_solve(shapes: tuple[Shape, ...], axis: int | None, periodic: bool) -> 
 
 
 @functools.lru_cache(maxsize=256)
-def check_factor(shapes: tuple[Shape, ...], axis: int | None, periodic: bool) -> tuple[int, int, Shape]:
+def check_factor(
+    shapes: tuple[Shape, ...], axis: int | None, periodic: bool
+) -> tuple[int, int, Shape]:
     """The system axis, the order and the batch shape for diagonals of these shapes."""
     named = dict(zip(NAMES[len(shapes)], shapes, strict=True))
     widest = max(named, key=lambda name: len(named[name]))
@@ -130,7 +132,9 @@ def _check_ndim(name: str, shape: Shape, other_name: str, other: Shape) -> None:
         )
 
 
-def _check_lengths(shapes: Sequence[Shape], axis: int, m: int, periodic: bool, context: str) -> None:
+def _check_lengths(
+    shapes: Sequence[Shape], axis: int, m: int, periodic: bool, context: str
+) -> None:
     for k, (name, shape) in enumerate(zip(NAMES[len(shapes)], shapes, strict=True)):
         true_length = m if periodic else max(m - abs(k - len(shapes) // 2), 0)
         if shape and _length(shape, axis) not in (m, true_length):

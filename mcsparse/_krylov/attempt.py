@@ -79,7 +79,9 @@ class Attempt:
     def run(self, start: Iterate) -> Outcome:
         column, system, idle = self._column, self._system, 0
         self._lowest, self._ceiling = start.norm, _DIVERGENCE * start.norm
-        self._pace = _Pace(start.norm, max(column.target, _RELIABLE * column.b_norm), self._may_wait)
+        self._pace = _Pace(
+            start.norm, max(column.target, _RELIABLE * column.b_norm), self._may_wait
+        )
         while idle < _IDLE_RESTARTS:
             lowest = self._lowest
             method = METHODS[self._method](

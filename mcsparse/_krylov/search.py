@@ -69,7 +69,9 @@ class Search:
         crossing = 400 + 2 * math.sqrt(n) if recipe.method == "cg" else 100 + math.sqrt(n) / 2
         return (is_final or iterations < crossing) and self._budget.covers(recipe.work(iterations))
 
-    def _try(self, recipe: Recipe, column: Column, start: Iterate, is_final: bool) -> Outcome | None:
+    def _try(
+        self, recipe: Recipe, column: Column, start: Iterate, is_final: bool
+    ) -> Outcome | None:
         """None if the preconditioner cannot be built."""
         try:
             system = (recipe is self.recipe and self.system) or recipe.build()

@@ -113,7 +113,9 @@ def test_tiles_are_for_long_chains_that_overlap(move, monkeypatch):
     assert tiling.tile_rows(move(row % 2), 2, 10**6) is None
 
 
-@pytest.mark.parametrize(("method", "dtype"), [("cg", float), ("bicgstab", complex), ("gmres", float)])
+@pytest.mark.parametrize(
+    ("method", "dtype"), [("cg", float), ("bicgstab", complex), ("gmres", float)]
+)
 def test_solve(move, method, dtype, rng):
     A, b = scattered(6, dtype, rng), rng.random(6)
     solution = solve(move(sp.csr_array(A)), move(b), method=method)
@@ -134,7 +136,9 @@ def test_the_kernels_compile(dtype, monkeypatch):
         ilu0(A, boost=(0, 1)) @ np.ones((2, 2))
         for method in "cg", "bicgstab":
             solve(A, b, method=method, callback=len)
-    distinct = {(k, launch.describe(a, []), (*c.items(),)) for (k, _, a, c), _ in launches.call_args_list}
+    distinct = {
+        (k, launch.describe(a, []), (*c.items(),)) for (k, _, a, c), _ in launches.call_args_list
+    }
     assert len(distinct) > 20
     for kernel, types, constants in distinct:
         runs_apart = ("num_warps", 1) in constants

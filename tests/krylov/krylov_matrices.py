@@ -79,7 +79,7 @@ FAMILIES = {
     "strong convection": (lambda: convection(20, 8), None),
     "helmholtz": (lambda: shifted(grid(15), -0.7), "gmres"),
     "damped helmholtz": (lambda: shifted(grid(15), -0.3 - 0.1j), None),
-    "saddle point": (lambda: saddle(12), "gmres"),
+    "saddle point": (lambda: saddle(12), "bicgstab"),
     "shuffled rows": (lambda: shuffled(grid(12), columns=False), "gmres"),
 }
 

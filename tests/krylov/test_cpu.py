@@ -103,7 +103,15 @@ def test_fork_after_threads():
         assert_array_equal(pool.apply_async(solve_large).get(120), expected)
 
 
-def test_ctrl_c_stops_the_iterations():
+@pytest.fixture
+def ctrl_c():
+    """A shell's background jobs start with SIGINT ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_ctrl_c_stops_the_iterations(ctrl_c):
     seen = []
 
     def callback(x):
@@ -117,7 +125,7 @@ def test_ctrl_c_stops_the_iterations():
     assert solve_large().all()
 
 
-def test_ctrl_c_does_not_wait_for_superlu(monkeypatch, rng):
+def test_ctrl_c_does_not_wait_for_superlu(ctrl_c, monkeypatch, rng):
     release, finished = threading.Event(), threading.Event()
 
     def stuck(*_):
@@ -127,7 +135,7 @@ def test_ctrl_c_does_not_wait_for_superlu(monkeypatch, rng):
 
     monkeypatch.setattr(preconditioners, "_superlu", stuck)
     with pytest.raises(KeyboardInterrupt):
-        mcsparse.solve(convection(64, 8), rng.random(64**2))
+        mcsparse.solve(shifted(grid(80), -2.5), rng.random(80**2))
     assert not finished.is_set()
     release.set()
 

@@ -10,7 +10,7 @@ import pytest
 import scipy.sparse as sp
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from krylov_matrices import convection, grid, neumann, shifted
+from krylov_matrices import convection, grid, neumann, shifted, shuffled
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse.linalg import LinearOperator
 
@@ -36,7 +36,8 @@ def test_maxiter_raises_with_the_best_solution(solve, backend, rng, shape, maxit
     [
         (neumann(8), {}, "singular"),
         (neumann(8), {"M": None}, "singular"),
-        (sp.csr_array((3, 3)), {}, "structurally singular.*row 0"),
+        (sp.csr_array((3, 3)), {}, "singular and there is no solution"),
+        (sp.csr_array([[0.0, 0, 0], [1, 2, 0], [0, 1, 2]]), {}, "structurally singular.*row 0"),
         (sp.csr_array([[1.0, 2, 3], [4, 5, 6], [7, 8, 9]]), {}, "singular"),
         (grid(8), {"rtol": 0}, "tolerance is too tight"),
         (grid(8), {"rtol": 1e-30, "method": "gmres"}, "tolerance is too tight"),
@@ -57,7 +58,7 @@ def test_an_x_that_underflows_is_refused(solve):
 
 
 def test_max_fill_holds(rng, caplog):
-    A = convection(40, 8)
+    A = shuffled(convection(40, 8), columns=False)
     with caplog.at_level(logging.INFO, "mcsparse"), contextlib.suppress(ConvergenceError):
         mcsparse.solve(A, rng.random(1600), max_fill=1, maxiter=1000)
     assert "fill=1 needs more than" in caplog.text

@@ -55,7 +55,9 @@ def dot(n: tl.tensor, x: tl.tensor, y: tl.tensor, result: tl.tensor, PARTS: tl.c
     total = zeros(BLOCK, PARTS)
     for block in range(tl.program_id(0), tl.cdiv(n, BLOCK), tl.num_programs(0)):
         i = block * BLOCK + tl.arange(0, BLOCK)
-        total = add_product(total, scalars.load(x, i, i < n, PARTS), scalars.load(y, i, i < n, PARTS))
+        total = add_product(
+            total, scalars.load(x, i, i < n, PARTS), scalars.load(y, i, i < n, PARTS)
+        )
     store_sum(result, total)
 
 

@@ -87,7 +87,9 @@ def wait(
     if GATE:  # TUNE
         latest = -1
         for slot in tl.static_range(len(indices)):
-            latest = tl.maximum(latest, tl.where(_is_unset(values[slot * PARTS]), indices[slot], -1))
+            latest = tl.maximum(
+                latest, tl.where(_is_unset(values[slot * PARTS]), indices[slot], -1)
+            )
         last = warps.maximum(latest)
         gate = pointer + spaced(latest, stride) * PARTS
         first = warps.read(gate, (latest == last) & (last >= 0), zero, "cta")

@@ -77,7 +77,9 @@ class Factor:
 
     def _sweep(self, data: Array, is_lower: bool) -> Sweep:
         layout = self._plan.layout(is_lower)
-        return Sweep(layout, self._plan.pack(data, is_lower), self._scale(data, is_lower, layout.rows))
+        return Sweep(
+            layout, self._plan.pack(data, is_lower), self._scale(data, is_lower, layout.rows)
+        )
 
     def _adjoint_sweep(self, data: Array, is_lower: bool) -> Sweep:
         layout, sources = self._plan.adjoint_layout(is_lower)

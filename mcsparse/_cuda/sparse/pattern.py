@@ -32,7 +32,10 @@ def first_at_least(
     while longest > 0:
         middle = low + (high - low) // 2
         is_left = tl.load(values + middle, low < high, other=0) < target
-        low, high = tl.where(is_left & (low < high), middle + 1, low), tl.where(is_left, high, middle)
+        low, high = (
+            tl.where(is_left & (low < high), middle + 1, low),
+            tl.where(is_left, high, middle),
+        )
         longest //= 2
     return low
 
@@ -88,7 +91,9 @@ def are_equal(given: Array, known: Array) -> bool:
 def _compare(given: tl.tensor, known: tl.tensor, size: tl.tensor, differs: tl.tensor) -> None:
     index = block_of_indices()
     inside = index < size
-    _raise_flag(differs, inside & (tl.load(given + index, inside) != tl.load(known + index, inside)))
+    _raise_flag(
+        differs, inside & (tl.load(given + index, inside) != tl.load(known + index, inside))
+    )
 
 
 def find_diagonal(indptr: Array, indices: Array) -> tuple[Array, Array]:

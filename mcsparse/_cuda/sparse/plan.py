@@ -69,7 +69,9 @@ class Plan:
             rows = entry_rows(self.indptr, len(self.indices))
             in_triangle = self.indices < rows if is_lower else self.indices > rows
             entries = CUDA.xp.flatnonzero(in_triangle).astype(np.int32)
-            indptr, indices, sources = by_row(self.n, self.indices[entries], rows[entries], ~entries)
+            indptr, indices, sources = by_row(
+                self.n, self.indices[entries], rows[entries], ~entries
+            )
             layout = Layout(Triangle(indptr[:-1], indptr[1:], indices, not is_lower))
             self._adjoint_layouts[is_lower] = layout, layout.pack(sources, indptr)
         return self._adjoint_layouts[is_lower]

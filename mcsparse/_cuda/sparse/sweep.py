@@ -84,7 +84,9 @@ def _sweep(
         if AHEAD:
             bits, position, has_row, row, entry, end = ahead
         else:
-            bits, position, has_row, row, entry, end = _rows(schedule, starts, start, stop, column_bits)
+            bits, position, has_row, row, entry, end = _rows(
+                schedule, starts, start, stop, column_bits
+            )
         member = (warps.lane() & ((1 << bits) - 1)) >> column_bits
         leads = has_row & (column < n_columns) & (member == 0)
         entry += member

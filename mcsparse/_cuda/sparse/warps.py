@@ -119,7 +119,9 @@ def _poll_text(count: int, width: int, scope: str) -> str:
 
 @triton.constexpr_function
 def _poll_registers(count: int, real: str) -> str:
-    return ",".join([f"={real}"] * count + ["l"] * count + ["b"] * count + [*map(str, range(count))])
+    return ",".join(
+        [f"={real}"] * count + ["l"] * count + ["b"] * count + [*map(str, range(count))]
+    )
 
 
 STORE = tl.constexpr(".relaxed.gpu")  # TUNE
