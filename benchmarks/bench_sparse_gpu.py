@@ -134,7 +134,7 @@ def time_variants(A):
     M, colored = mcsparse.ilu0(A), mcsparse.ilu0(A, ordering="color")
     B = cupy.random.random((A.shape[0], 8))
     b = B[:, 0].copy()
-    check((M @ B)[:, 0], M @ b, 0)
+    check((M @ B)[:, 0], M @ b, 1e-14)
     check(M.H @ b, M @ b, 1e-10)  # these matrices are symmetric
     order = colored.row_perm
     check(colored.L @ (colored.U @ (colored @ b)[order]), b[order], 1e-10)

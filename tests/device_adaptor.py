@@ -23,7 +23,7 @@ FUNCTIONS = "analyze", "ichol", "ichol0", "ilu", "ilu0", "solve_triangular", "tr
 HOST_ONLY = (
     *("krylov/test_cpu.py", "spare room", "pickles_of_format_1", "pickle_from_a_later_release"),
     *("run_on_threads", "forked_child", "failed_allocation", "memory_does_not_grow"),
-    *("buffer_size_bounds", "nbytes_is_what", "bsr", "bad_vectors_are_refused"),
+    *("buffer_size_bounds", "nbytes_is_what", "bsr", "bad_vectors_are_refused", "kernels_compile"),
 )
 
 _REMOTE_ANALYSES = weakref.WeakValueDictionary()

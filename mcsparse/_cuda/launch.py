@@ -35,6 +35,7 @@ _TYPES: dict[Any, str] = {
     }.items()
     for name in names
 }
+_SCALAR_TYPES = {int: "i64", float: "fp64"} | {dtype.type: code for dtype, code in _TYPES.items()}
 _VECTOR_BYTES = 16
 _UNUSED_SCRATCH = (0, 0)  # Triton appends two pointers to every kernel's parameters
 
@@ -85,22 +86,25 @@ def describe(arguments: tuple, values: list) -> tuple:
     """The types of `arguments`, nested alike. What the kernel gets at run time goes to `values`."""
     types: list = []
     for argument in arguments:
-        if type(argument) is int:
-            types.append("i64")
+        if scalar := _SCALAR_TYPES.get(type(argument)):
+            types.append(scalar)
         elif isinstance(argument, tuple):
             types.append(describe(argument, values))
             continue
         elif argument is None or isinstance(argument, tl.constexpr):
             types.append(frozenset([getattr(argument, "value", None)]))
             continue
-        elif isinstance(argument, float | np.generic):
-            types.append(_TYPES[np.dtype(type(argument))])
         else:
             dtype = argument.dtype
             alignment = dtype.itemsize if address(argument) % _VECTOR_BYTES else _VECTOR_BYTES
-            types.append(f"*{_TYPES[dtype]}:{alignment}")
+            types.append(_pointer_type(dtype, alignment))
         values.append(argument)
     return tuple(types)
+
+
+@functools.cache
+def _pointer_type(dtype: np.dtype, alignment: int) -> str:
+    return f"*{_TYPES[dtype]}:{alignment}"
 
 
 def address(array: Any) -> int:
@@ -163,6 +167,16 @@ def _signature(types: Any) -> Any:
     if isinstance(types, tuple):
         return tuple(map(_signature, types))
     return "constexpr" if isinstance(types, frozenset) else types.partition(":")[0]
+
+
+def set_bits(array: Any) -> None:
+    """Queue the setting of every bit of a contiguous array."""
+    array.data.memset_async(0xFF, array.nbytes)
+
+
+def ceil_div(a: int, b: int) -> int:
+    """Triton's own takes microseconds on the host."""
+    return -(-a // b)
 
 
 def current_device() -> int:

@@ -41,7 +41,8 @@ class Search:
             if recipe is None or self._is_ruled_out(recipe):
                 continue
             before = column.best
-            outcome = self._try(recipe, column, start, recipe.is_final or turn is None)
+            is_last_hope = turn is None and (recipe.method != "cg" or column.A.traits.hermitian)
+            outcome = self._try(recipe, column, start, recipe.is_final or is_last_hope)
             if self._is_over(column) or column.is_unbalanced:
                 return
             if outcome is None:

@@ -156,8 +156,7 @@ def _canonical(A: Csr, likely: Pattern | None, line: str) -> Csr:
     if (
         likely is not None
         and isinstance(likely.indptr, xp.ndarray)
-        and kernels.are_equal(indptr, likely.indptr)
-        and kernels.are_equal(indices, likely.indices)
+        and kernels.are_equal((indptr, indices), likely)
     ):
         return Csr(*likely, data, A.backend, A.base)
     if not kernels.is_canonical(indptr, indices):

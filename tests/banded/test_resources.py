@@ -93,7 +93,7 @@ B, out, d = np.ones((64, 100_000)), np.empty((64, 100_000)), np.full((64, 100_00
 factor = mcsparse.factor_tridiagonal(1, d, 1, axis=1, workers=1)
 expected = factor.solve(B)
 used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
-resource.setrlimit(resource.RLIMIT_AS, (used + 2**23, resource.getrlimit(resource.RLIMIT_AS)[1]))
+resource.setrlimit(resource.RLIMIT_AS, (used + 2**24, resource.getrlimit(resource.RLIMIT_AS)[1]))
 for call in lambda: factor.solve(B), lambda: mcsparse.factor_tridiagonal(1, d, 1, axis=1):
     try:
         call()

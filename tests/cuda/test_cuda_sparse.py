@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from mcsparse import ZeroPivotError, ichol0, ilu0, solve, triangular_solver
 from mcsparse._backends import CUDA
 from mcsparse._cuda import emulation, launch
-from mcsparse._cuda.sparse import Plan, tiling
+from mcsparse._cuda.sparse import eliminate, tiling
 
 host = CUDA.to_host
 
@@ -62,9 +62,12 @@ def test_factors_and_their_inverses(move, factor, dtype, tile_rows, rng, monkeyp
 
 
 @pytest.mark.parametrize("factor", [ichol0, ilu0])
-def test_a_row_longer_than_a_warp(move, factor, rng):
-    pattern = np.zeros((40, 40), bool)
-    pattern[37], pattern[:, 37], pattern[35, 2] = True, True, True
+@pytest.mark.parametrize("long_mean_row", [0, 100])
+def test_a_row_longer_than_a_warps_slots(move, factor, long_mean_row, rng, monkeypatch):
+    monkeypatch.setattr(eliminate, "_LONG_MEAN_ROW", long_mean_row)
+    pattern = np.zeros((73, 73), bool)
+    pattern[70], pattern[:, 2] = True, True
+    pattern[[35, 35, 66, 66, 66, 66, 66, 72, 72], [2, 34, 2, 20, 34, 35, 65, 2, 66]] = True
     A = definite(pattern, np.float64, rng)
     check_factor(factor(move(sp.csr_array(A))), A, move, ())
 
@@ -123,7 +126,7 @@ def test_solve(move, method, dtype, rng):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.complex128])
-def test_the_kernels_compile(dtype, monkeypatch):
+def test_the_kernels_compile(dtype):
     """Warps that run apart must meet no barrier, nor a store that only one thread would make."""
     A, b = sp.csr_array(np.array([[2, 1], [1, 2]], dtype)), np.ones(2, dtype)
     with (
@@ -132,8 +135,9 @@ def test_the_kernels_compile(dtype, monkeypatch):
         mock.patch.object(launch, "_bind", wraps=launch._bind) as launches,
     ):
         ichol0(A, ordering="color").refactor(A) @ b
-        monkeypatch.setattr(Plan, "longest_row", lambda *_: 100)
-        ilu0(A, boost=(0, 1)) @ np.ones((2, 2))
+        M = ilu0(A, boost=(0, 1))
+        M._structure.plan.agenda.longest_row["ilu"] = 100  # for the kernel with a stash
+        M.refactor(A) @ np.ones((2, 2))
         for method in "cg", "bicgstab":
             solve(A, b, method=method, callback=len)
     distinct = {

@@ -31,8 +31,12 @@ def is_canonical(const index[::1] indptr, const index[::1] indices):
     return not (falls or outside or descents or (nnz and not 0 <= indices[0] < n))
 
 
-def are_equal(const index[::1] given, const int32_t[::1] known):
-    """Whether two index arrays hold the same numbers."""
+def are_equal(given, known):
+    """Whether two patterns are the same."""
+    return hold_the_same(given[0], known[0]) and hold_the_same(given[1], known[1])
+
+
+def hold_the_same(const index[::1] given, const int32_t[::1] known):
     cdef Py_ssize_t p
     cdef index differences = 0
     if given.shape[0] != known.shape[0]:

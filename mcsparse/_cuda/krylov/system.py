@@ -9,7 +9,7 @@ from mcsparse._arguments import Array
 from mcsparse._backends import CUDA
 from mcsparse._cuda import scalars
 from mcsparse._cuda.krylov import matrix, vectors
-from mcsparse._cuda.launch import launch, multiprocessors
+from mcsparse._cuda.launch import ceil_div, launch, multiprocessors
 from mcsparse._cuda.sparse.pattern import entry_rows
 from mcsparse._krylov.interface import Ratio, Scalar, Traits
 from mcsparse._sparse.csr import Csr
@@ -28,7 +28,7 @@ class System:
         self._A, self._parts = A, scalars.parts(A.data.dtype)
         self._lanes = LANES or min(triton.next_power_of_2(len(A.data) // (4 * A.n) + 1), 32)
         most = min(_PROGRAMS_PER_MULTIPROCESSOR * multiprocessors(), vectors.MOST_PROGRAMS.value)
-        self._programs = min(triton.cdiv(A.n * self._lanes, _SLOTS), most)
+        self._programs = min(ceil_div(A.n * self._lanes, _SLOTS), most)
         longest = int((A.indptr[1:] - A.indptr[:-1]).max())
         self._skewed = A.to_library() if longest > _MOST_STEPS * self._lanes else None
 

@@ -8,8 +8,9 @@ from mcsparse._arguments import Array
 from mcsparse._backends import CUDA
 from mcsparse._cuda.launch import launch
 from mcsparse._cuda.sparse import exchange, warps
-from mcsparse._cuda.sparse.layout import DEPTH, Layout, piece_rows, share
-from mcsparse._cuda.sparse.levels import Triangle
+from mcsparse._cuda.sparse.layout import DEPTH, Layout
+from mcsparse._cuda.sparse.schedule import piece_rows, share
+from mcsparse._cuda.sparse.levels import Triangle, find_levels
 from mcsparse._cuda.sparse.pattern import entry_rows
 from mcsparse._cuda.sparse.rearrange import inverse
 
@@ -20,10 +21,11 @@ _WINDOW = tl.constexpr(32)  # the colours that one bit mask covers
 def multicolor(indptr: Array, indices: Array) -> Array:
     """Rows by colour, then by number. Each gets the lowest colour that no earlier neighbour has."""
     xp, n = CUDA.xp, len(indptr) - 1
-    layout = Layout(_earlier_neighbours(indptr, indices))
+    graph = _earlier_neighbours(indptr, indices)
+    layout = Layout(graph, find_levels(graph))
     colors = exchange.unset(n, np.int32)
-    arguments = layout.schedule, layout.starts, layout.columns, colors
-    launch(_first_fit, layout.programs(0, TEAM), *arguments, num_warps=TEAM)
+    arguments = layout.schedule.arguments, layout.starts, layout.columns, colors
+    launch(_first_fit, layout.schedule.programs(0, TEAM), *arguments, num_warps=TEAM)
     return xp.argsort(colors[inverse(layout.rows)], kind="stable").astype(np.int32)
 
 

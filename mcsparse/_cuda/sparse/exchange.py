@@ -10,16 +10,15 @@ import triton.language as tl
 
 from mcsparse._arguments import Array
 from mcsparse._backends import CUDA
+from mcsparse._cuda import launch
 from mcsparse._cuda.scalars import Number
 from mcsparse._cuda.sparse import warps
-
-GATE = tl.constexpr(0)  # TUNE
 
 
 def unset(size: int, dtype: np.dtype | type) -> Array:
     """Slots for results."""
     slots = CUDA.xp.empty(size, dtype)
-    slots.view(np.int32).fill(-1)
+    launch.set_bits(slots)
     return slots
 
 
@@ -72,33 +71,19 @@ def wait(
 ) -> tl.tuple:
     """The numbers at each of ``indices * stride``, once published. A negative index gives zero.
 
-    Those from index `own` on come from this program, so they need not leave its multiprocessor.
+    Any from index `own` on come from this program, so they need not leave its multiprocessor.
     """
-    addresses, values, is_foreign, is_own = (), (), (), ()
+    addresses, values, is_foreign = (), (), ()
     zero, is_always = tl.full((), 0, pointer.dtype.element_ty), tl.full((), 1, tl.int1)
     for slot in tl.static_range(len(indices)):
         for part in tl.static_range(PARTS):
             address = pointer + spaced(indices[slot], stride) * PARTS + part
             addresses += (address,)
             values += (warps.read(address, indices[slot] >= 0, zero, "cta"),)
-            is_foreign += (indices[slot] < own,)
-            is_own += (is_always,)
+            is_foreign += (is_always if own is None else indices[slot] < own,)
     values = warps.poll(addresses, values, is_foreign, "gpu")
-    if GATE:  # TUNE
-        latest = -1
-        for slot in tl.static_range(len(indices)):
-            latest = tl.maximum(
-                latest, tl.where(_is_unset(values[slot * PARTS]), indices[slot], -1)
-            )
-        last = warps.maximum(latest)
-        gate = pointer + spaced(latest, stride) * PARTS
-        first = warps.read(gate, (latest == last) & (last >= 0), zero, "cta")
-        warps.poll((gate,), (first,), (is_always,), "cta")
-        again = ()
-        for slot in tl.static_range(len(values)):
-            again += (warps.read(addresses[slot], _is_unset(values[slot]), values[slot], "cta"),)
-        values = again
-    values = warps.poll(addresses, values, is_own, "cta")
+    if own is not None:
+        values = warps.poll(addresses, values, [is_always for _ in values], "cta")
     numbers = ()
     for slot in tl.static_range(len(indices)):
         numbers += (values[slot * PARTS : (slot + 1) * PARTS],)

@@ -39,7 +39,8 @@ class Factor:
     def first_unusable_row(self) -> int | None:
         xp, plan, data = CUDA.xp, self._plan, self.export()
         is_bad = ~xp.isfinite(data)
-        is_bad[plan.diagonal] |= abs(data[plan.diagonal]) < 1 / np.finfo(self.dtype).max
+        # CuPy's single precision takes subnormal numbers for zero.
+        is_bad[plan.diagonal] |= abs(data[plan.diagonal]) < np.finfo(self.dtype).tiny
         return plan.first_row_with(is_bad)
 
     def export(self) -> Array:

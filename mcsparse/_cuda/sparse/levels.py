@@ -7,7 +7,7 @@ import triton
 import triton.language as tl
 
 from mcsparse._arguments import Array
-from mcsparse._cuda.launch import launch
+from mcsparse._cuda.launch import ceil_div, launch
 from mcsparse._cuda.sparse import exchange, warps
 from mcsparse._cuda.sparse.warps import PATIENCE, WARP, WARP_BITS
 
@@ -29,7 +29,7 @@ def find_levels(triangle: Triangle) -> Array:
     """0 for a row that depends on none, else one more than the highest among its columns."""
     firsts, stops, indices, is_lower = triangle
     n, step = len(firsts), np.int32(1 if is_lower else -1)
-    levels, grid = exchange.unset(n, np.int32), triton.cdiv(n, TEAM * WARP.value)
+    levels, grid = exchange.unset(n, np.int32), ceil_div(n, TEAM * WARP.value)
     launch(_find_levels, grid, firsts, stops, indices, np.int32(n), step, levels, num_warps=TEAM)
     return levels
 

@@ -10,8 +10,10 @@ py.install_sources(
   'pivots.py',
   'plan.py',
   'rearrange.py',
+  'schedule.py',
   'sweep.py',
   'tiling.py',
+  'updates.py',
   'warps.py',
   subdir: 'mcsparse/_cuda/sparse',
 )

@@ -7,7 +7,7 @@ import triton.language as tl
 from mcsparse._arguments import Array
 from mcsparse._backends import CUDA
 from mcsparse._cuda import scalars
-from mcsparse._cuda.launch import launch
+from mcsparse._cuda.launch import ceil_div, launch
 
 BLOCK = tl.constexpr(1024)
 _FIRST_ENTRIES = 1024
@@ -15,7 +15,7 @@ _FIRST_ENTRIES = 1024
 
 def blocks(size: int) -> int:
     """The grid for a kernel whose programs each take one `block_of_indices`."""
-    return triton.cdiv(size, BLOCK.value)
+    return ceil_div(size, BLOCK.value)
 
 
 @triton.jit
@@ -78,22 +78,23 @@ def _descents(indices: tl.tensor, entry: tl.tensor, mask: tl.tensor) -> tl.tenso
     return tl.sum((mask & descends).to(tl.int32))
 
 
-def are_equal(given: Array, known: Array) -> bool:
-    """Whether two index arrays hold the same numbers."""
-    if len(given) != len(known):
+def are_equal(given: tuple[Array, Array], known: tuple[Array, Array]) -> bool:
+    """Whether two patterns are the same."""
+    sizes = tuple(map(len, known))
+    if tuple(map(len, given)) != sizes:
         return False
     differs = CUDA.xp.zeros(1, np.int32)
-    launch(_compare, blocks(len(known)), given, known, len(known), differs)
+    launch(_compare, blocks(max(sizes)), tuple(given), tuple(known), sizes, differs)
     return not differs.item()
 
 
 @triton.jit
-def _compare(given: tl.tensor, known: tl.tensor, size: tl.tensor, differs: tl.tensor) -> None:
+def _compare(given: tl.tuple, known: tl.tuple, sizes: tl.tuple, differs: tl.tensor) -> None:
     index = block_of_indices()
-    inside = index < size
-    _raise_flag(
-        differs, inside & (tl.load(given + index, inside) != tl.load(known + index, inside))
-    )
+    for k in tl.static_range(2):
+        inside = index < sizes[k]
+        is_other = tl.load(given[k] + index, inside) != tl.load(known[k] + index, inside)
+        _raise_flag(differs, inside & is_other)
 
 
 def find_diagonal(indptr: Array, indices: Array) -> tuple[Array, Array]:

@@ -7,12 +7,12 @@ import numpy as np
 
 from mcsparse._arguments import Array
 from mcsparse._backends import CPU, CUDA
-from mcsparse._cuda.sparse.eliminate import LONGEST_ROW, eliminate
+from mcsparse._cuda.sparse.eliminate import LONGEST_ROW, Agenda, eliminate
 from mcsparse._cuda.sparse.factors import Factor
 from mcsparse._cuda.sparse.layout import Layout
-from mcsparse._cuda.sparse.levels import Triangle
+from mcsparse._cuda.sparse.levels import Triangle, find_levels
 from mcsparse._cuda.sparse.pattern import entry_rows, find_diagonal
-from mcsparse._cuda.sparse.rearrange import by_row
+from mcsparse._cuda.sparse.rearrange import Rearranged, by_row
 from mcsparse._sparse.interface import Breakdown, Factored, Recipe
 
 
@@ -33,21 +33,23 @@ class Plan:
 
     @property
     def nbytes(self) -> int:
-        adjoints = (part for pair in list(self._adjoint_layouts.values()) for part in pair)
-        return sum(part.nbytes for part in (self.diagonal, *self._layouts.values(), *adjoints))
+        parts = [self.diagonal, *self._layouts.values(), *vars(self).get("lower_adjoint", ())]
+        parts += [part for pair in list(self._adjoint_layouts.values()) for part in pair]
+        parts += [self.agenda.schedule] if "agenda" in vars(self) else []
+        return sum(part.nbytes for part in parts)
 
     def prepare(self) -> None:
-        self.layout(True)
+        _ = self.agenda
 
     def factor(self, data: Array, recipe: Recipe, workers: int | None) -> Factored | Breakdown:
         if recipe.kind in ("lower", "upper"):
             return self._scale_triangle(data, recipe)
-        if recipe.modified or self.longest_row(recipe.kind) > LONGEST_ROW:
+        if recipe.modified or self.agenda.longest_row[recipe.kind] > LONGEST_ROW:
             return self._factor_on_host(data, recipe, workers)
         scaled, first_bad, bad_pivots, is_boosted = eliminate(self, data, recipe)
         limit = self.structural_zero
         factor = self.load(scaled, recipe) if limit is None else None  # queued before the wait
-        if (row := first_bad.item()) < self.n:
+        if (row := first_bad.item()) >= 0:
             return Breakdown(row, complex(bad_pivots[row]))
         if factor is None:
             return Breakdown(cast(int, limit), None)
@@ -56,23 +58,32 @@ class Plan:
     def load(self, data: Array, recipe: Recipe) -> Factor:
         return Factor(self, data, recipe)
 
+    @functools.cached_property
+    def agenda(self) -> Agenda:
+        """The lower layout is made with it, since finding the levels is the slowest step."""
+        triangle = self._triangle(True)
+        levels = find_levels(triangle)
+        self._layouts.setdefault(True, Layout(triangle, levels))
+        return Agenda(self, levels)
+
+    @functools.cached_property
+    def lower_adjoint(self) -> Rearranged:
+        """Kept only for IC, whose elimination searches it."""
+        return self._adjoint(True)
+
     def layout(self, is_lower: bool) -> Layout:
         if is_lower not in self._layouts:
-            # ILU runs on the lower layout too.
-            whole_rows = self.indptr if is_lower else None
-            self._layouts[is_lower] = Layout(self._triangle(is_lower), whole_rows)
+            triangle = self._triangle(is_lower)
+            self._layouts[is_lower] = Layout(triangle, find_levels(triangle))
         return self._layouts[is_lower]
 
     def adjoint_layout(self, is_lower: bool) -> tuple[Layout, Array]:
         """The layout of a triangle's adjoint, and the sources of its values."""
         if is_lower not in self._adjoint_layouts:
-            rows = entry_rows(self.indptr, len(self.indices))
-            in_triangle = self.indices < rows if is_lower else self.indices > rows
-            entries = CUDA.xp.flatnonzero(in_triangle).astype(np.int32)
-            indptr, indices, sources = by_row(
-                self.n, self.indices[entries], rows[entries], ~entries
-            )
-            layout = Layout(Triangle(indptr[:-1], indptr[1:], indices, not is_lower))
+            known = is_lower and vars(self).get("lower_adjoint")
+            indptr, indices, sources = known or self._adjoint(is_lower)
+            triangle = Triangle(indptr[:-1], indptr[1:], indices, not is_lower)
+            layout = Layout(triangle, find_levels(triangle))
             self._adjoint_layouts[is_lower] = layout, layout.pack(sources, indptr)
         return self._adjoint_layouts[is_lower]
 
@@ -81,18 +92,15 @@ class Plan:
         edges = self.indptr if is_lower else self.indptr[1:]
         return self.layout(is_lower).pack(data, edges, from_stops=not is_lower)
 
-    def longest_row(self, kind: str) -> int:
-        """The most entries in a row that this factorization eliminates."""
-        return self._longest_rows[kind == "ilu"]
-
     def first_row_with(self, is_marked: Array) -> int | None:
         """The row of the first marked entry."""
         return int((self.indptr <= is_marked.argmax()).sum()) - 1 if is_marked.any() else None
 
-    @functools.cached_property
-    def _longest_rows(self) -> list[int]:
-        stops = self.diagonal, self.indptr[1:]
-        return [int((stop - self.indptr[:-1]).max()) if self.n else 0 for stop in stops]
+    def _adjoint(self, is_lower: bool) -> Rearranged:
+        rows = entry_rows(self.indptr, len(self.indices))
+        in_triangle = self.indices < rows if is_lower else self.indices > rows
+        entries = CUDA.xp.flatnonzero(in_triangle).astype(np.int32)
+        return by_row(self.n, self.indices.take(entries), rows.take(entries), ~entries)
 
     def _triangle(self, is_lower: bool) -> Triangle:
         if is_lower:

@@ -11,10 +11,11 @@ from mcsparse._cuda import scalars
 from mcsparse._cuda.launch import launch
 from mcsparse._cuda.scalars import Number
 from mcsparse._cuda.sparse import exchange, warps
-from mcsparse._cuda.sparse.layout import DEPTH, MOST_PIECE_BITS, Layout, piece_rows, share
+from mcsparse._cuda.sparse.layout import DEPTH, Layout
+from mcsparse._cuda.sparse.schedule import MOST_PIECE_BITS, piece_rows, share
 
 TEAM = 32
-AHEAD = tl.constexpr(1)  # TUNE
+_ONE_COLUMN = tl.constexpr(1), tl.constexpr(0)
 
 # The bits of the kernel's `options`. They are not constants, so that one compilation serves all.
 _SCALES_FIRST, _SCALES_LAST, _MAPS_B, _MAPS_OUT = (tl.constexpr(1 << bit) for bit in range(4))
@@ -42,12 +43,12 @@ class Sweep(NamedTuple):
             maps[1], options = out_rows, options | _MAPS_OUT.value
         n_columns = b.size // len(layout.rows)
         column_bits = min((n_columns - 1).bit_length(), MOST_PIECE_BITS.value)
-        wrap = np.int32 if n_columns > 1 else tl.constexpr
+        block = (np.int32(n_columns), np.int32(column_bits)) if n_columns > 1 else _ONE_COLUMN
         launch(
             _sweep,
-            layout.programs(column_bits, TEAM) * -(-n_columns >> column_bits),
-            *(layout.schedule, layout.starts, layout.columns, self.values, scale),
-            *(b, out, *maps, work, np.int32(options), *map(wrap, (n_columns, column_bits))),
+            layout.schedule.programs(column_bits, TEAM) * -(-n_columns >> column_bits),
+            *(layout.schedule.arguments, layout.starts, layout.columns, self.values, scale),
+            *(b, out, *maps, work, np.int32(options), *block),
             PARTS=scalars.parts(self.values.dtype),
             num_warps=TEAM,
         )
@@ -78,15 +79,10 @@ def _sweep(
     column = (tl.program_id(0) % n_groups << column_bits) + (warps.lane() & (1 << column_bits) - 1)
     b, out, work = b + column * PARTS, out + column * PARTS, work + column * PARTS
     first, stop, own = share(schedule, tl.program_id(0) // n_groups, column_bits)
-    if AHEAD:
-        ahead = _rows(schedule, starts, first, stop, column_bits)
     for start in range(first, stop, warps.team()):
-        if AHEAD:
-            bits, position, has_row, row, entry, end = ahead
-        else:
-            bits, position, has_row, row, entry, end = _rows(
-                schedule, starts, start, stop, column_bits
-            )
+        bits, position, has_row, row = piece_rows(schedule, start, stop, column_bits)
+        entry = tl.load(starts + position, has_row, other=0)
+        end = tl.load(starts + position + 1, has_row, other=0)
         member = (warps.lane() & ((1 << bits) - 1)) >> column_bits
         leads = has_row & (column < n_columns) & (member == 0)
         entry += member
@@ -97,8 +93,6 @@ def _sweep(
         is_scaled = (options & (_SCALES_FIRST | _SCALES_LAST)) != 0
         scale = _load_as(scales, position, leads & is_scaled, given)
         needed, weights = _entries(columns, values, entry, left, spacing, given)
-        if AHEAD:
-            ahead = _rows(schedule, starts, start + warps.team(), stop, column_bits)
         x = scalars.where((options & _SCALES_FIRST) != 0, scalars.mul(scale, given), given)
         while warps.any_lane(left > DEPTH * spacing):
             x = _reduced(x, weights, exchange.wait(work, n_columns, needed, own, PARTS))
@@ -109,16 +103,6 @@ def _sweep(
         exchange.publish(work, exchange.spaced(position, n_columns), x, leads)
         x = scalars.where((options & _SCALES_LAST) != 0, scalars.mul(scale, x), x)
         exchange.store(out, exchange.spaced(target, n_columns), x, leads)
-
-
-@triton.jit
-def _rows(
-    schedule: tl.tuple, starts: tl.tensor, start: tl.tensor, stop: tl.tensor, piece_bits: tl.tensor
-) -> tl.tuple:
-    """`piece_rows`, and the range of each row's entries."""
-    bits, position, has_row, row = piece_rows(schedule, start, stop, piece_bits)
-    first = tl.load(starts + position, has_row, other=0)
-    return bits, position, has_row, row, first, tl.load(starts + position + 1, has_row, other=0)
 
 
 @triton.jit

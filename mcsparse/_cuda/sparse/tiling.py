@@ -5,11 +5,10 @@ steps of a long chain inside one program, but pay only if many of them are at wo
 """
 
 import numpy as np
-import triton
 
 from mcsparse._arguments import Array
 from mcsparse._backends import CUDA
-from mcsparse._cuda.launch import multiprocessors
+from mcsparse._cuda.launch import ceil_div, multiprocessors
 
 # Microseconds on an H100; only their ratios matter.
 _BETWEEN_PROGRAMS = 1.0
@@ -19,22 +18,19 @@ _TASK = 0.08  # of a busy multiprocessor
 _FEWEST_ENTRIES = 4096  # in a tile, counting the diagonal
 _ENTRIES_PER_TASK = 100
 _SAMPLES = 32  # from each tile
-FORCE = None  # TUNE
 
 
 def tile_rows(levels: Array, n_levels: int, n_entries: int) -> int | None:
     """The rows in a tile, or None where it is faster to go level by level."""
     n, work = len(levels), n_entries + len(levels)
-    if FORCE is not None:  # TUNE
-        return triton.cdiv(n, FORCE) if FORCE else None
-    n_tiles = min(multiprocessors(), triton.cdiv(work, _FEWEST_ENTRIES), n)
+    n_tiles = min(multiprocessors(), ceil_div(work, _FEWEST_ENTRIES), n)
     busy_time = _TASK * work / _ENTRIES_PER_TASK
     untiled = max(n_levels * _BETWEEN_PROGRAMS, busy_time / multiprocessors())
     if n_levels <= n_tiles:
         return None
     overlap = max(_spans(levels, n_tiles).sum() / n_levels, 1)
     tiled = n_tiles * _BETWEEN_PROGRAMS + max(n_levels * _WITHIN_PROGRAM, busy_time / overlap)
-    return triton.cdiv(n, n_tiles) if tiled < untiled else None
+    return ceil_div(n, n_tiles) if tiled < untiled else None
 
 
 def _spans(levels: Array, n_tiles: int) -> np.ndarray:

@@ -124,13 +124,16 @@ def _poll_registers(count: int, real: str) -> str:
     )
 
 
-STORE = tl.constexpr(".relaxed.gpu")  # TUNE
+@triton.jit
+def prefetch(address: tl.tensor, mask: tl.tensor) -> None:
+    text: tl.constexpr = "@$2 prefetch.global.L1 [$1];"
+    tl.inline_asm_elementwise(text, "=r,l,b", [address.to(tl.int64), mask], tl.int32, False, 1)
 
 
 @triton.jit
 def write(address: tl.tensor, value: tl.tensor, mask: tl.tensor) -> None:
     width: tl.constexpr = value.dtype.primitive_bitwidth
-    text: tl.constexpr = _text("@$3 st{}.global.b{} [$1], $2;", STORE, width)
+    text: tl.constexpr = _text("@$3 st.relaxed.gpu.global.b{} [$1], $2;", width)
     registers: tl.constexpr = _text("=r,l,{},b", _register(value.dtype))
     operands = address.to(tl.int64), value, mask
     tl.inline_asm_elementwise(text, registers, operands, tl.int32, False, 1)
@@ -138,6 +141,7 @@ def write(address: tl.tensor, value: tl.tensor, mask: tl.tensor) -> None:
 
 @triton.jit
 def write_minimum(address: tl.tensor, value: tl.tensor, mask: tl.tensor) -> None:
-    text: tl.constexpr = "@$3 red.relaxed.gpu.global.min.s32 [$1], $2;"
+    """Of int32s that are not negative, into a slot that starts unset."""
+    text: tl.constexpr = "@$3 red.relaxed.gpu.global.min.u32 [$1], $2;"
     operands = address.to(tl.int64), value, mask
     tl.inline_asm_elementwise(text, "=r,l,r,b", operands, tl.int32, False, 1)
