@@ -14,6 +14,7 @@ from unittest import mock
 import numpy as np
 import scipy.sparse
 import triton.language as tl
+from numpy.lib.array_utils import byte_bounds
 from triton.runtime import interpreter
 from triton.runtime.jit import JITFunction
 
@@ -79,6 +80,8 @@ def _interpret(kernel: Any, grid: tuple, arguments: tuple, constants: dict) -> N
     language = interpreter._patch_lang(_SEES_LANGUAGE)
     language.set_attr(JITFunction, "__call__", lambda self, *a, **k: _rewritten(self.fn)(*a, **k))
     language.set_attr(tl.tensor, "__index__", lambda self: int(self.handle.data.item()))
+    for access in "create_masked_load", "create_masked_store":
+        language.set_attr(builder, access, _within(values, getattr(builder, access)))
     try:
         with np.errstate(all="ignore"):
             for program in itertools.product(*map(range, grid)):
@@ -87,6 +90,20 @@ def _interpret(kernel: Any, grid: tuple, arguments: tuple, constants: dict) -> N
                     kernel(*tensors, **constants)
     finally:
         language.restore()
+
+
+def _within(values: list, access: Callable) -> Callable:
+    """Refuse addresses outside the kernel's arrays. A GPU would fault on them only at times."""
+    bounds = np.array([byte_bounds(v) for v in values if isinstance(v, np.ndarray)], np.uint64)
+
+    def checked(pointers: Any, *rest: Any) -> Any:
+        mask = rest[access.__name__.endswith("store")]
+        used = pointers.data[np.broadcast_to(mask.data, pointers.data.shape) != 0][:, None]
+        if not ((bounds[:, 0] <= used) & (used < bounds[:, 1])).any(axis=1).all():
+            raise IndexError("a kernel reached outside its arrays")
+        return access(pointers, *rest)
+
+    return checked if len(bounds) else access  # banded kernels get bare addresses
 
 
 @functools.cache

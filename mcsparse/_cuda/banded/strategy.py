@@ -85,6 +85,12 @@ def _chunk_rows(variant: Variant) -> int:
     return 8 if heavy else 16
 
 
+def _suits_half_chunks(variant: Variant, layout: Layout) -> bool:
+    """A system's threads read it together, and too few of them would fetch it in scraps."""
+    is_plain = variant.reach == 1 and variant.dtype.kind == "f" and not variant.periodic
+    return is_plain and layout.along and layout.m <= (512 if variant.method == "nopivot" else 128)
+
+
 def _block_rows(variant: Variant) -> int:
     """The same in a sweep, which holds two blocks at a time."""
     return 2 if variant.dtype.itemsize == 16 else 8
@@ -96,8 +102,8 @@ def _bundle(variant: Variant, layout: Layout) -> int:
 
 
 def _registers(variant: Variant) -> int:
-    light = variant.reach == 1 and variant.dtype == np.float32 and variant.bundle == 1
-    return 128 if light else 255
+    is_plain = variant.reach == 1 and variant.dtype.kind == "f" and variant.bundle == 1
+    return 128 if is_plain and (variant.dtype == np.float32 or variant.rows == 8) else 255
 
 
 def _sweep(variant: Variant, layout: Layout) -> Step:
@@ -121,6 +127,8 @@ def _tiles(variant: Variant, layout: Layout) -> Step:
     if variant.method == "pivot" or _needs_padding(variant, layout):
         variant = replace(variant, method="qr")
     rows, bundle = _chunk_rows(variant), _bundle(variant, layout)
+    if bundle == 1 and _suits_half_chunks(variant, layout):
+        rows = 8
     variant = replace(variant, rows=rows, staged=layout.along, bundle=bundle)
     leaves = cdiv(m, rows)
     narrowest = 1 if layout.along else min(SECTOR // itemsize, systems)

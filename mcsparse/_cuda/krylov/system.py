@@ -16,9 +16,9 @@ from mcsparse._sparse.csr import Csr
 
 _WARPS = 8
 _PROGRAMS_PER_MULTIPROCESSOR = 4
-_SLOTS = 512  # of a program in the product: its rows times their lanes
+_SLOTS = 256  # of a program in the product: its rows times their lanes
+_LANE_ENTRIES = 12  # of a mean row
 _MOST_STEPS = 256  # for one lane along one row; cuSPARSE shares longer rows among programs
-LANES = None
 
 
 class System:
@@ -26,7 +26,7 @@ class System:
 
     def __init__(self, A: Csr, workers: int | None) -> None:
         self._A, self._parts = A, scalars.parts(A.data.dtype)
-        self._lanes = LANES or min(triton.next_power_of_2(len(A.data) // (4 * A.n) + 1), 32)
+        self._lanes = min(triton.next_power_of_2(len(A.data) // (_LANE_ENTRIES * A.n) + 1), 32)
         most = min(_PROGRAMS_PER_MULTIPROCESSOR * multiprocessors(), vectors.MOST_PROGRAMS.value)
         self._programs = min(ceil_div(A.n * self._lanes, _SLOTS), most)
         longest = int((A.indptr[1:] - A.indptr[:-1]).max())

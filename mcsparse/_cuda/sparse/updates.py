@@ -39,7 +39,7 @@ def subtract(
     firsts, stops, indices, stored_at = above
     is_source, member = source >= 0, warps.lane() & ((1 << bits) - 1)
     low = tl.load(firsts + source, is_source, other=0) + (0 if IS_IC else 1)
-    count = tl.load(stops + source, is_source, other=0) - low
+    count = tl.load(stops + source, is_source, other=low) - low
     low = tl.where(count > 0, low, 0)
     if PREFETCH:
         for quarter in tl.static_range(3):
