@@ -79,15 +79,10 @@ def write_minimum(address, value, mask):
     tl.atomic_min(address.to(tl.pointer_type(tl.uint32)), lowest)
 
 
-@triton.jit
-def prefetch(address, mask):
-    pass
-
-
 @contextlib.contextmanager
 def installed():
     functions = lane, warp, team, any_lane, maximum, shuffle, synchronize, read
-    functions += poll, prefetch, write, write_minimum
+    functions += poll, write, write_minimum
     with contextlib.ExitStack() as stack:
         stack.enter_context(mock.patch.multiple(warps, **{f.__name__: f for f in functions}))
         for module in color, eliminate, levels, sweep:

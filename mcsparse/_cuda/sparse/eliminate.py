@@ -25,22 +25,28 @@ if TYPE_CHECKING:
     from mcsparse._cuda.sparse.plan import Plan
 
 LONGEST_ROW = 1024  # a row's time grows with the square of its length
-TEAM = 8
-EXTRA = {}  # TUNE
+TEAM = 16
+AHEAD = 2  # TUNE
 _LONG_MEAN_ROW = 48
 
 
 class Agenda:
-    """The schedule that IC and ILU share. ILU has twice the entries, and twice the slots."""
+    """The schedule that IC and ILU share, and the slots that each of them needs in a lane."""
 
-    def __init__(self, plan: "Plan", levels: Array) -> None:
+    def __init__(self, plan: "Plan", levels: Array, n_levels: int) -> None:
         lower, whole = plan.diagonal - plan.indptr[:-1], plan.indptr[1:] - plan.indptr[:-1]
-        depth = 2 if len(plan.indices) > _LONG_MEAN_ROW * plan.n else 1
-        self.schedule = Schedule(levels, CUDA.xp.maximum(lower, (whole + 1) >> 1), depth)
-        self.slots = {"ic": depth, "ilu": 2 * depth}
+        mean_row = len(plan.indices) / max(plan.n, 1)
         self.longest_row = {"ic": 0, "ilu": 0}
         if plan.n:
             self.longest_row = {"ic": int(lower.max()), "ilu": int(whole.max())}
+        few, many = 1, 2
+        if mean_row > _LONG_MEAN_ROW:
+            few, many = 2, 3 if self.longest_row["ilu"] <= 3 * WARP.value else 4
+        self.slots = {"ic": few, "ilu": many}
+        self.schedule = Schedule(levels, CUDA.xp.maximum(lower, -(whole * -few // many)), few)
+        # Enough levels' worth of rows that each is ready when its last source arrives.
+        levels_ahead = AHEAD * (2 + mean_row / 6)
+        self.lead = min(int(levels_ahead * plan.n / max(n_levels, 1)) + WARP.value, plan.n)
 
 
 class Elimination(NamedTuple):
@@ -55,28 +61,31 @@ class Elimination(NamedTuple):
 def eliminate(plan: "Plan", data: Array, recipe: Recipe) -> Elimination:
     xp, agenda, is_ic = CUDA.xp, plan.agenda, recipe.kind == "ic"
     limit = plan.n if plan.structural_zero is None else plan.structural_zero
-    factor, slots = exchange.unset(len(data), data.dtype), agenda.slots[recipe.kind]
+    slots = agenda.slots[recipe.kind]
     first_bad, bad_pivots = exchange.unset(1, np.int32), xp.empty(plan.n, data.dtype)
     stash = xp.empty_like(data) if agenda.longest_row[recipe.kind] > slots * WARP.value else None
     is_boosted = xp.zeros(plan.n, np.int32) if recipe.boost else None
     tolerance, value = recipe.boost or (0.0, 0j)
     epsilon = float(np.finfo(data.dtype).eps)
-    above = plan.diagonal, plan.indptr[1:], plan.indices, None
     if is_ic:
-        indptr, indices, sources = plan.lower_adjoint
-        above = indptr, indptr[1:], indices, sources
+        indptr, indices = plan.lower_adjoint
+        factor, values = xp.empty_like(data), exchange.unset(len(indices) + plan.n, data.dtype)
+        partners = indptr, indptr[1:], indices, values, np.int32(len(indices))
+    else:
+        factor = exchange.unset(len(data), data.dtype)
+        partners = plan.diagonal, plan.indptr[1:], plan.indices, factor, np.int32(0)
     launch(
         _eliminate,
         agenda.schedule.programs(0, TEAM),
-        *(agenda.schedule.arguments, np.int32(limit), (plan.indptr, plan.diagonal, plan.indices)),
-        *(above, data, 1.0 + recipe.shift, factor, stash),
+        *(agenda.schedule.arguments, np.int32(agenda.lead), np.int32(limit)),
+        *((plan.indptr, plan.diagonal, plan.indices), partners, data, 1.0 + recipe.shift),
+        *(factor, stash),
         (PIVOT_ROUNDING * epsilon, DIAGONAL_ROUNDING * epsilon),
         *((float(tolerance), value.real, value.imag), is_boosted, first_bad, bad_pivots),
         IS_IC=is_ic,
         SLOTS=slots,
         PARTS=scalars.parts(data.dtype),
         num_warps=TEAM,
-        **EXTRA,
     )
     return Elimination(factor, first_bad, bad_pivots, is_boosted)
 
@@ -84,9 +93,10 @@ def eliminate(plan: "Plan", data: Array, recipe: Recipe) -> Elimination:
 @triton.jit
 def _eliminate(
     schedule: tl.tuple,
+    lead: tl.tensor,
     limit: tl.tensor,
     pattern: tl.tuple,
-    above: tl.tuple,
+    partners: tl.tuple,
     data: tl.tensor,
     diagonal_factor: tl.tensor,
     factor: tl.tensor,
@@ -102,7 +112,7 @@ def _eliminate(
 ) -> None:
     indptr, diagonal, indices = pattern
     first_task, stop_task, _own = share(schedule, tl.program_id(0), 0)
-    bits, _position, has_row, row = piece_rows(schedule, first_task, stop_task, 0)
+    bits, position, has_row, row = piece_rows(schedule, first_task, stop_task, 0)
     has_row &= row < limit
     member = warps.lane() & ((1 << bits) - 1)
     first = tl.load(indptr + row, has_row, other=0)
@@ -111,30 +121,33 @@ def _eliminate(
     on_diagonal = exchange.load(data, middle, has_row, PARTS)
     start = scalars.scale(on_diagonal, diagonal_factor.to(data.dtype.element_ty))
 
+    # Rows that polled long before their turn would crowd out the others' loads. So each warp first
+    # watches just one number: the scale of a row that is `lead` positions earlier.
+    is_gated = has_row & (warps.lane() == 0) & (position >= lead)
+    leader = tl.load(schedule[2] + position - lead, is_gated, other=limit)
+    gate = partners[4] + leader if IS_IC else tl.load(diagonal + leader, leader < limit, other=0)
+    exchange.wait(partners[3], 1, (tl.where(leader < limit, gate, -1),), None, PARTS)
+
     pivot, entries = start, _slots(first + member, bits, SLOTS)
     w = [start for _ in entries]
     n_chunks = 1 if stash is None else tl.cdiv(warps.maximum(stop - first), SLOTS * WARP)
     for chunk in range(n_chunks):
         entries = _slots(first + chunk * SLOTS * WARP + member, bits, SLOTS)
         columns = [tl.load(indices + entry, entry < stop, other=-1) for entry in entries]
-        given = [exchange.load(data, entry, entry < stop, PARTS) for entry in entries]
-        if IS_IC:
-            w = [scalars.constant(0, start) for _ in entries]
-        else:
-            w = _with_diagonal(given, entries, middle, start)
+        w = [exchange.load(data, entry, entry < stop, PARTS) for entry in entries]
+        if not IS_IC:
+            w = _with_diagonal(w, entries, middle, start)
         if stash is not None:
             n_stashed = warps.maximum(tl.minimum(entries[0] - member, middle) - first)
             for done in range(0, n_stashed, WARP):
                 entry = first + done + member
                 source = tl.load(indices + entry, entry < middle, other=-1)
                 stashed = exchange.load(stash, entry, entry < middle, PARTS)
-                w = updates.subtract(w, columns, source, stashed, None, bits, above, factor, IS_IC)
+                w = updates.subtract(w, columns, source, stashed, row, bits, partners, IS_IC)
         for slot in tl.static_range(SLOTS):
             k = tl.where(entries[slot] < middle, columns[slot], -1)
-            scaling = (given[slot], tl.load(diagonal + k, k >= 0, other=-1)) if IS_IC else None
-            w = w[:slot] + updates.subtract(
-                w[slot:], columns[slot:], k, None, scaling, bits, above, factor, IS_IC
-            )
+            rest = updates.subtract(w[slot:], columns[slot:], k, None, row, bits, partners, IS_IC)
+            w = w[:slot] + rest
         pivot = _pivot_after(pivot, w, middle - (entries[0] - member), bits, IS_IC)
         if stash is not None:
             for slot in tl.static_range(SLOTS):
@@ -144,12 +157,13 @@ def _eliminate(
     if is_boosted is not None:
         pivot = pivots.boosted(pivot, boost, is_boosted + row, has_row & (member == 0))
     scale, is_good = pivots.row_scale(pivot, IS_IC), scalars.is_finite(pivot)
-    for slot in tl.static_range(SLOTS - 1, -1, -1):  # later rows wait for the last entries
-        is_good &= _finish(w[slot], entries[slot], middle, stop, pivot, scale, factor, IS_IC)
     if IS_IC:
-        exchange.publish(factor, middle, scale, has_row & (member == 0))
+        exchange.publish(partners[3], partners[4] + row, scale, has_row & (member == 0))
+        exchange.store(factor, middle, scale, has_row & (member == 0))
         is_good &= pivots.suits_cholesky(pivot[0], start[0], on_diagonal, roundings)
         is_good &= scalars.is_finite(scale)
+    for slot in tl.static_range(SLOTS):
+        is_good &= _finish(w[slot], entries[slot], middle, stop, pivot, scale, factor, IS_IC)
     if stash is not None:
         for done in range(0, (n_chunks - 1) * SLOTS * WARP, WARP):
             early = first + done + member
@@ -210,8 +224,8 @@ def _finish(
     if IS_IC:
         value = scalars.mul(scale, w)
     elif len(w) == 1:  # equal rows must cancel exactly, so that their zero pivot is seen
-        numerator = tl.where(entry == middle, 1.0, w[0].to(tl.float64))
-        value = ((numerator / pivot[0].to(tl.float64)).to(w[0].dtype),)
+        quotient = pivots.quotient(w[0].to(tl.float64), pivot[0].to(tl.float64))
+        value = (tl.where(entry == middle, scale[0], quotient.to(w[0].dtype)),)
     else:
         is_pivot = scalars.abs1(scalars.sub(w, pivot)) == 0
         value = scalars.where(is_pivot, scalars.constant(1, w), scalars.mul(scale, w))

@@ -42,6 +42,14 @@ def row_scale(pivot: Number, IS_IC: tl.constexpr) -> Number:
 
 
 @triton.jit
+def quotient(a: tl.tensor, b: tl.tensor) -> tl.tensor:
+    """`a / b`, rounded as a division is, from a reciprocal that a row's entries share."""
+    reciprocal = 1.0 / b
+    estimate = a * reciprocal
+    return tl.fma(tl.fma(-estimate, b, a), reciprocal, estimate)
+
+
+@triton.jit
 def suits_cholesky(
     pivot: tl.tensor, start: tl.tensor, on_diagonal: Number, roundings: tl.tuple
 ) -> tl.tensor:

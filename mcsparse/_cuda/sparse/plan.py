@@ -12,7 +12,7 @@ from mcsparse._cuda.sparse.factors import Factor
 from mcsparse._cuda.sparse.layout import Layout
 from mcsparse._cuda.sparse.levels import Triangle, find_levels
 from mcsparse._cuda.sparse.pattern import entry_rows, find_diagonal
-from mcsparse._cuda.sparse.rearrange import Rearranged, by_row
+from mcsparse._cuda.sparse.rearrange import by_row
 from mcsparse._sparse.interface import Breakdown, Factored, Recipe
 
 
@@ -63,13 +63,13 @@ class Plan:
         """The lower layout is made with it, since finding the levels is the slowest step."""
         triangle = self._triangle(True)
         levels = find_levels(triangle)
-        self._layouts.setdefault(True, Layout(triangle, levels))
-        return Agenda(self, levels)
+        layout = self._layouts.setdefault(True, Layout(triangle, levels))
+        return Agenda(self, levels, layout.n_levels)
 
     @functools.cached_property
-    def lower_adjoint(self) -> Rearranged:
-        """Kept only for IC, whose elimination searches it."""
-        return self._adjoint(True)
+    def lower_adjoint(self) -> tuple[Array, Array]:
+        """The pattern that IC's elimination searches."""
+        return self._lay_out_adjoint(True)
 
     def layout(self, is_lower: bool) -> Layout:
         if is_lower not in self._layouts:
@@ -80,11 +80,7 @@ class Plan:
     def adjoint_layout(self, is_lower: bool) -> tuple[Layout, Array]:
         """The layout of a triangle's adjoint, and the sources of its values."""
         if is_lower not in self._adjoint_layouts:
-            known = is_lower and vars(self).get("lower_adjoint")
-            indptr, indices, sources = known or self._adjoint(is_lower)
-            triangle = Triangle(indptr[:-1], indptr[1:], indices, not is_lower)
-            layout = Layout(triangle, find_levels(triangle))
-            self._adjoint_layouts[is_lower] = layout, layout.pack(sources, indptr)
+            self._lay_out_adjoint(is_lower)
         return self._adjoint_layouts[is_lower]
 
     def pack(self, data: Array, is_lower: bool) -> Array:
@@ -96,11 +92,16 @@ class Plan:
         """The row of the first marked entry."""
         return int((self.indptr <= is_marked.argmax()).sum()) - 1 if is_marked.any() else None
 
-    def _adjoint(self, is_lower: bool) -> Rearranged:
+    def _lay_out_adjoint(self, is_lower: bool) -> tuple[Array, Array]:
         rows = entry_rows(self.indptr, len(self.indices))
         in_triangle = self.indices < rows if is_lower else self.indices > rows
         entries = CUDA.xp.flatnonzero(in_triangle).astype(np.int32)
-        return by_row(self.n, self.indices.take(entries), rows.take(entries), ~entries)
+        transposed = self.indices.take(entries), rows.take(entries)
+        indptr, indices, sources = by_row(self.n, *transposed, ~entries)
+        triangle = Triangle(indptr[:-1], indptr[1:], indices, not is_lower)
+        layout = Layout(triangle, find_levels(triangle))
+        self._adjoint_layouts[is_lower] = layout, layout.pack(sources, indptr)
+        return indptr, indices
 
     def _triangle(self, is_lower: bool) -> Triangle:
         if is_lower:

@@ -4,6 +4,9 @@ For each column k left of the diagonal in turn, every later entry j subtracts th
 times a finished entry, if the pattern has one: (k, j) for ILU, and the conjugate of (j, k) for IC.
 The lanes look for a batch of those before they wait for them, so that little is left to do once
 they arrive.
+
+`partners` lists the columns j of each k, beside the values. For ILU that is the factor itself. For
+IC it is the adjoint of the unscaled factor, and from `first_scale` on, each row's S.
 """
 
 import triton
@@ -14,7 +17,6 @@ from mcsparse._cuda.scalars import Number
 from mcsparse._cuda.sparse import exchange, warps
 
 _SEARCHES = tl.constexpr(8)  # at once; each takes several registers
-PREFETCH = tl.constexpr(1)  # TUNE
 
 
 @triton.jit
@@ -23,29 +25,25 @@ def subtract(
     columns: tl.tuple,
     source: tl.tensor,
     multiplier: Number,
-    scaling: tl.tuple,
+    row: tl.tensor,
     bits: tl.tensor,
-    above: tl.tuple,
-    factor: tl.tensor,
+    partners: tl.tuple,
     IS_IC: tl.constexpr,
 ) -> tl.tuple:
     """Update the entries `w` in these `columns` for each lane's `source`, a column k or -1.
 
-    With no `multiplier`, the sources are the entries `w[0]`. For IC, each of those first gains A's
-    entry times its row's S, from `scaling`: that entry, and where S is stored. `above` lists the
-    columns j of each k, and for IC says where each (j, k) is stored.
+    With no `multiplier`, the sources are the entries `w[0]`. IC scales those as their turn comes,
+    and publishes them at once: a later row needs this row's first entries for its own first ones.
     """
-    BATCH: tl.constexpr = min(4, _SEARCHES // len(w))
-    firsts, stops, indices, stored_at = above
+    firsts, stops, indices, values, first_scale = partners
     is_source, member = source >= 0, warps.lane() & ((1 << bits) - 1)
     low = tl.load(firsts + source, is_source, other=0) + (0 if IS_IC else 1)
     count = tl.load(stops + source, is_source, other=low) - low
     low = tl.where(count > 0, low, 0)
-    if PREFETCH:
-        for quarter in tl.static_range(3):
-            warps.prefetch(indices + (low + ((count - 1) * quarter >> 1)), count > 0)
-            if IS_IC:
-                warps.prefetch(stored_at + (low + ((count - 1) * quarter >> 1)), count > 0)
+    BATCH: tl.constexpr = min(4, _SEARCHES // len(w))
+    SCALES: tl.constexpr = IS_IC and multiplier is None
+    if SCALES:
+        own_place = _find(indices, [(low, count, row)])[0]
     for done in range(0, warps.maximum(tl.where(is_source, member + 1, 0)), BATCH):
         holder, searches = warps.lane() - member + done, []
         for t in tl.static_range(BATCH):
@@ -53,17 +51,20 @@ def subtract(
             size = tl.where(done + t < 1 << bits, warps.shuffle(count, holder + t, "idx"), 0)
             searches += [(first, size, column) for column in columns]
         places = _find(indices, searches)
-        if IS_IC:
-            places = [~tl.load(stored_at + place, place >= 0, other=0) for place in places]
-        if scaling is not None:
-            places += [tl.where((member >= done) & (member < done + BATCH), scaling[1], -1)]
-        finished = exchange.wait(factor, 1, places, None, len(w[0]))
-        if scaling is not None:
-            gained = [scalars.add(w[0], scalars.scale(scaling[0], finished[len(places) - 1][0]))]
-            w = gained + w[1:]
+        is_due = is_source & (member >= done) & (member < done + BATCH)
+        if SCALES:
+            places += [tl.where(is_due, first_scale + source, -1)]
+        finished = exchange.wait(values, 1, places, None, len(w[0]))
         for t in tl.static_range(BATCH):
-            weight = exchange.from_lane(w[0] if multiplier is None else multiplier, holder + t)
+            own = w[0] if multiplier is None else multiplier
+            if SCALES:
+                own = scalars.scale(own, finished[len(places) - 1][0])
+            weight = exchange.from_lane(own, holder + t)
             w = _minus(w, weight, finished[t * len(w) :], places[t * len(w) :], IS_IC)
+        if SCALES:
+            scaled = scalars.scale(w[0], finished[len(places) - 1][0])
+            exchange.publish(values, own_place, scaled, is_due)
+            w = [scalars.where(is_due, scaled, w[0])] + w[1:]  # noqa: RUF005 (Triton cannot unpack)
     return w
 
 

@@ -125,12 +125,6 @@ def _poll_registers(count: int, real: str) -> str:
 
 
 @triton.jit
-def prefetch(address: tl.tensor, mask: tl.tensor) -> None:
-    text: tl.constexpr = "@$2 prefetch.global.L1 [$1];"
-    tl.inline_asm_elementwise(text, "=r,l,b", [address.to(tl.int64), mask], tl.int32, False, 1)
-
-
-@triton.jit
 def write(address: tl.tensor, value: tl.tensor, mask: tl.tensor) -> None:
     width: tl.constexpr = value.dtype.primitive_bitwidth
     text: tl.constexpr = _text("@$3 st.relaxed.gpu.global.b{} [$1], $2;", width)
