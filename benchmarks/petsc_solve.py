@@ -4,6 +4,7 @@ Solves FOLDER's system with CG + ICC if it is symmetric, else GMRES + ILU; block
 ranks. Assembly is not timed. The test is on the unpreconditioned residual, as in mcsparse.
 """
 
+import contextlib
 import json
 import sys
 import time
@@ -36,7 +37,8 @@ def timed_solve():
     seconds = PETSc.Vec().createMPI((1, world.size))
     world.barrier()
     begin = time.perf_counter()
-    ksp.solve(rhs, x)
+    with contextlib.suppress(PETSc.Error):  # it refuses some matrices, which count as failures
+        ksp.solve(rhs, x)
     seconds.array[0] = time.perf_counter() - begin
     iterations = ksp.its
     ksp.destroy()

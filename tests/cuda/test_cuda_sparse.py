@@ -72,6 +72,13 @@ def test_a_row_longer_than_a_warps_slots(move, factor, long_mean_row, rng, monke
     check_factor(factor(move(sp.csr_array(A))), A, move, ())
 
 
+@pytest.mark.parametrize("factor", [ichol0, ilu0])
+def test_rows_that_fill_several_slots(move, factor, rng, monkeypatch):
+    monkeypatch.setattr(eliminate, "_LONG_MEAN_ROW", 0)
+    A = definite(np.ones((13, 13), bool), np.float64, rng)
+    check_factor(factor(move(sp.csr_array(A))), A, move, ())
+
+
 def test_colours_are_first_fit(move, rng):
     A, colors = scattered(12, np.float64, rng), []
     for i, row in enumerate(A):

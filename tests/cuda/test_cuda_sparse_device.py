@@ -86,9 +86,11 @@ def test_the_colours_and_the_first_bad_row_are_the_cpus(pattern, rng):
     rows = rng.choice(A.shape[0], 20)
     A[rows, rows] = -1
     for ordering in "natural", "color":
-        errors = [
-            pytest.raises(ZeroPivotError, ichol0, B, ordering=ordering) for B in (A, on_device(A))
-        ]
+        errors = []
+        for B in A, on_device(A):
+            with pytest.raises(ZeroPivotError) as caught:
+                ichol0(B, ordering=ordering)
+            errors.append(caught)
         assert errors[0].value.row == errors[1].value.row
         assert errors[0].value.value == pytest.approx(errors[1].value.value)
 

@@ -9,10 +9,10 @@ from mcsparse._backends import CUDA
 from mcsparse._cuda.launch import launch
 from mcsparse._cuda.sparse import exchange, warps
 from mcsparse._cuda.sparse.layout import DEPTH, Layout
-from mcsparse._cuda.sparse.schedule import piece_rows, share
 from mcsparse._cuda.sparse.levels import Triangle, find_levels
 from mcsparse._cuda.sparse.pattern import entry_rows
 from mcsparse._cuda.sparse.rearrange import inverse
+from mcsparse._cuda.sparse.schedule import piece_rows, share
 
 TEAM = 32
 _WINDOW = tl.constexpr(32)  # the colours that one bit mask covers

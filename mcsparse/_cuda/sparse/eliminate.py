@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 
 LONGEST_ROW = 1024  # a row's time grows with the square of its length
 TEAM = 16
-AHEAD = 2  # TUNE
 _LONG_MEAN_ROW = 48
 
 
@@ -45,7 +44,7 @@ class Agenda:
         self.slots = {"ic": few, "ilu": many}
         self.schedule = Schedule(levels, CUDA.xp.maximum(lower, -(whole * -few // many)), few)
         # Enough levels' worth of rows that each is ready when its last source arrives.
-        levels_ahead = AHEAD * (2 + mean_row / 6)
+        levels_ahead = 6 + mean_row / 2
         self.lead = min(int(levels_ahead * plan.n / max(n_levels, 1)) + WARP.value, plan.n)
 
 

@@ -40,9 +40,17 @@ class Layout:
     def pack(self, data: Array, edges: Array, from_stops: bool = False) -> Array:
         """The triangle's part of CSR `data`, in this order. `edges` are its firsts or stops."""
         packed, schedule = CUDA.xp.empty(self.n_entries, data.dtype), self.schedule
-        arrays, n_tasks = (schedule.tasks, schedule.bits, self.rows, self.starts), len(schedule.bits)
+        arrays, n_tasks = (
+            (schedule.tasks, schedule.bits, self.rows, self.starts),
+            len(schedule.bits),
+        )
         arguments = *arrays, data, edges, np.int32(from_stops), n_tasks, packed
-        launch(_pack, ceil_div(n_tasks, _PACKED_TASKS.value), *arguments, PARTS=scalars.parts(data.dtype))
+        launch(
+            _pack,
+            ceil_div(n_tasks, _PACKED_TASKS.value),
+            *arguments,
+            PARTS=scalars.parts(data.dtype),
+        )
         return packed
 
 

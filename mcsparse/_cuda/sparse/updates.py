@@ -104,4 +104,8 @@ def _find(indices: tl.tensor, searches: tl.tuple) -> tl.tuple:
 def _halved(indices: tl.tensor, search: tl.tuple) -> tl.tuple:
     low, count, target = search
     half = count >> 1
-    return tl.where(tl.load(indices + (low + half)) <= target, low + half, low), count - half, target
+    return (
+        tl.where(tl.load(indices + (low + half)) <= target, low + half, low),
+        count - half,
+        target,
+    )
