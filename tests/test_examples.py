@@ -45,9 +45,14 @@ def test_docstrings(name):
     assert not runner.failures
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/preconditioners.md"])
+PAGES = "preconditioners", "solve", "banded", "gpu", "gpu-sparse"
+
+
+@pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in PAGES)])
 def test_pages(page, tmp_path):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    if "gpu" in page and not pytest.importorskip("cupy").cuda.is_available():
+        pytest.skip("needs a GPU")
     assert blocks
     (tmp_path / "page.py").write_text("\n".join(blocks))
     result = run_program(tmp_path / "page.py", tmp_path)

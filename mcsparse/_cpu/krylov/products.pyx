@@ -115,8 +115,6 @@ def sweep_back(Team team, Packed A, x, t):
 cdef void back_block(number* t, const Sweep* job, Block* block) noexcept nogil:
     if job.split.group == 1:
         back_rows(1, t, job, block)
-    elif job.split.group == 2:
-        back_rows(2, t, job, block)
     else:
         back_rows(4, t, job, block)
 
@@ -146,8 +144,6 @@ def sweep_forward(Team team, Packed A, x, t, w, u):
 cdef void forward_block(number* t, const Sweep* job, Block* block) noexcept nogil:
     if job.split.group == 1:
         forward_rows(1, t, job, block)
-    elif job.split.group == 2:
-        forward_rows(2, t, job, block)
     else:
         forward_rows(4, t, job, block)
 
