@@ -46,7 +46,7 @@ def stale_coo(A):
 
 def with_spare_room(A):
     A = A.copy()
-    A.data, A.indices = np.append(A.data, np.nan), np.append(A.indices, -7)
+    A.data, A.indices = np.r_[A.data, np.nan], np.r_[A.indices, np.int32(-7)]
     return A
 
 
