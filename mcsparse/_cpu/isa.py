@@ -29,9 +29,11 @@ def select(name: str) -> None:
 
 
 @functools.cache
-def load(module: str) -> Any:
+def load(module: str, widest: str = "avx512") -> Any:
     """The widest allowed build of `module`, such as ``mcsparse._cpu.sparse.sweep``."""
     allowed = SUPPORTED[: SUPPORTED.index(selected) + 1]
+    if widest in allowed:
+        allowed = allowed[: allowed.index(widest) + 1]
     built = [name for name in allowed[1:] if importlib.util.find_spec(f"{module}_{name}")]
     return importlib.import_module(f"{module}_{built[-1] if built else 'baseline'}")
 

@@ -21,8 +21,10 @@ _MODULES = {
 
 
 def new_job(band: Band, B: Array, out: Array) -> "Job":
-    """A job for the kernels of the right precision."""
-    return isa.load(_MODULES[out.dtype]).Job(band, B, out)
+    """AVX-512 pays only where arithmetic is the limit: it doubles the streams from memory."""
+    dtype = out.dtype
+    is_heavy = band.method == "qr" or (len(band.diagonals) > 3 and dtype.kind == "c")
+    return isa.load(_MODULES[dtype], "avx512" if is_heavy else "avx2").Job(band, B, out)
 
 
 def run(job: "Job", workers: int | None) -> bool:
