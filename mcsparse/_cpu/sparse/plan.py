@@ -1,6 +1,7 @@
 """What the CPU derives from a pattern, and the numeric factorizations on it."""
 
 import functools
+import time
 from collections import defaultdict
 from typing import Any
 
@@ -17,8 +18,9 @@ from mcsparse._cpu.sparse.tuner import Tuner
 from mcsparse._sparse.interface import Breakdown, Factored, Recipe
 
 _NODE_ROWS = 4
-_ENTRIES_PER_LAYOUT = 100_000  # for it to be worth a thread
+_ENTRIES_PER_LAYOUT = 40_000  # for it to be worth a thread
 _UPDATES_PER_THREAD = 400_000
+_UPDATES_PER_BAND = 50_000
 _PLANNING_COST = 8  # in updates, for each index that a layout stores
 
 
@@ -134,13 +136,28 @@ class Plan:
                 *(reach, recipe, boosted, limit, queue),
             )
 
-        failures = triangle.share(eliminate, "factor", self._thread_count(lower, window, workers))
-        return min(filter(None, failures), key=lambda failure: failure[0], default=None)
+        n_threads, tuner = self._thread_count(lower, window, workers), None
+        if n_threads > 1 and self.schedule == "auto":
+            key = recipe.kind, data.dtype, n_threads
+            tuner = self.tuners.setdefault(key, Tuner(self._band_suits_threads(lower)))
+            n_threads = n_threads if tuner.uses_threads() else 1
+        start = time.perf_counter()
+        failures = [*filter(None, triangle.share(eliminate, "factor", n_threads))]
+        if tuner and not failures:
+            tuner.record(time.perf_counter() - start)
+        return min(failures, key=lambda failure: failure[0], default=None)
+
+    def _updates(self, lower: Layout) -> int:
+        return (lower.n_entries + 2 * self.n) ** 2 // self.n
+
+    def _band_suits_threads(self, lower: Layout) -> bool:
+        """Threads hand over results several times in each band, which a 2-D grid cannot repay."""
+        return lower.mean_reach * self._updates(lower) > _UPDATES_PER_BAND * self.n
 
     def _thread_count(self, lower: Layout, window: int, workers: int | None) -> int:
         if self.schedule == "serial":
             return 1
-        updates = (lower.n_entries + 2 * self.n) ** 2 // self.n
+        updates = self._updates(lower)
         shares = updates // _UPDATES_PER_THREAD
         if self.schedule == "levels":
             shares = max(shares, 2)

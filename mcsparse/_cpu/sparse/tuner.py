@@ -1,4 +1,4 @@
-"""Learn from the calls themselves whether threads make a sweep faster.
+"""Learn from the calls themselves whether threads make a sweep or a factorization faster.
 
 No model can tell: it turns on free memory bandwidth, and on whether a BLAS library's threads are
 still spinning from the solver's last dot product. The result is the same either way.
@@ -15,8 +15,8 @@ _REQUIRED_GAIN = 1.05
 class Tuner:
     """Uses the faster way, and tries the other at growing intervals. Races only cost time."""
 
-    def __init__(self) -> None:
-        self._prefers_threads = False
+    def __init__(self, prefers_threads: bool = False) -> None:
+        self._prefers_threads = prefers_threads
         self._usual_seconds = math.inf
         self._pause = self._calls_to_trial = _FIRST_TRIAL
         self._trial_seconds: list[float] = []
