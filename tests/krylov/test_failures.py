@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import os
 import pickle
 from fractions import Fraction
 
@@ -137,7 +138,7 @@ def small_systems(draw):
     return (data, indices, indptr), np.array(draw(st.lists(numbers, min_size=n, max_size=n)), float)
 
 
-@settings(max_examples=300)
+@settings(max_examples=int(os.environ.get("MCSPARSE_TEST_CASES", 300)))
 @given(small_systems(), st.sampled_from(["auto", None]))
 def test_an_answer_is_right_in_exact_arithmetic(system, M):
     arrays, b = system
