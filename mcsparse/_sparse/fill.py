@@ -30,10 +30,17 @@ def fill_pattern(
         if capacity == limit:
             raise _too_much_fill(level, limit)
         capacity = min(2 * capacity, limit)
-        filled.resize(capacity, refcheck=False)
-        sources.resize((capacity, 3), refcheck=False)
+        filled = _with_room(filled, capacity)
+        sources = _with_room(sources[: elimination.n_sources], capacity)
     filled.resize(filled_indptr[-1], refcheck=False)
     return filled_indptr, filled
+
+
+def _with_room(array: np.ndarray, length: int) -> np.ndarray:
+    """Unlike `resize`, this leaves the new pages untouched, and most of them stay so."""
+    longer = np.empty((length, *array.shape[1:]), array.dtype)
+    longer[: len(array)] = array
+    return longer
 
 
 def _too_much_fill(level: int, limit: int) -> FillLimitError:

@@ -1,6 +1,7 @@
 import numpy as np
 
 class Elimination:
+    n_sources: int
     rows_done: int
     def __init__(
         self,

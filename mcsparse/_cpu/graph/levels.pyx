@@ -27,6 +27,7 @@ cdef class Row:
     cdef uint64_t[::1] words
     cdef Py_ssize_t[MAX_TIERS] tier_start
     cdef int tiers
+    cdef Py_ssize_t least  # no column in the queue is lower
 
     def __init__(self, Py_ssize_t n):
         cdef Py_ssize_t total = 0
@@ -43,19 +44,25 @@ cdef class Row:
 
     cdef inline void add(self, Py_ssize_t column, int32_t level) noexcept nogil:
         cdef int32_t known = self.level[column]
+        cdef uint64_t* word
         cdef int tier
-        self.level[column] = min(known, level)
+        self.level[column], self.least = min(known, level), min(self.least, column)
         if known == ABSENT:
             for tier in range(self.tiers):
-                self.words[self.tier_start[tier] + (column >> 6)] |= <uint64_t>1 << (column & 63)
+                word = &self.words[self.tier_start[tier] + (column >> 6)]
+                word[0] |= <uint64_t>1 << (column & 63)
+                if word[0] & (word[0] - 1):  # the tiers above know of this word already
+                    break
                 column >>= 6
 
     cdef inline int32_t pop_first(self, int32_t* level) noexcept nogil:
-        cdef Py_ssize_t column = 0, bit, word
-        cdef int tier
-        for tier in range(self.tiers - 1, -1, -1):
+        cdef Py_ssize_t column = self.least >> 6, bit, word
+        cdef int tier, top = 0
+        while not self.words[self.tier_start[top] + column]:
+            top, column = top + 1, column >> 6
+        for tier in range(top, -1, -1):
             column = 64 * column + lowest_bit(self.words[self.tier_start[tier] + column])
-        bit = column
+        self.least = bit = column
         for tier in range(self.tiers):
             bit >>= 6
             word = self.tier_start[tier] + bit
@@ -78,7 +85,8 @@ cdef class Elimination:
     cdef const int32_t[::1] indptr, indices
     cdef int32_t[::1] filled_indptr, first_source
     cdef Row current
-    cdef int32_t max_level, n_sources
+    cdef int32_t max_level
+    cdef readonly int32_t n_sources
     cdef bint hermitian
     cdef readonly Py_ssize_t rows_done
 

@@ -7,11 +7,13 @@ caller's ``data[k - 1]``, -k for its conjugate and 0 for a zero. As an argument,
 from libc.stdint cimport int32_t, int64_t
 from libc.stdlib cimport qsort
 
+from mcsparse._cpu.atomics cimport prefetch
 from mcsparse._cpu.scalars cimport conjugate, scalar
 
 import numpy as np
 
 cdef enum:
+    AHEAD = 8  # rows
     INSERTION_SORT_LIMIT = 96
 
 
@@ -93,6 +95,12 @@ def permute(const int32_t[::1] indptr, const int32_t[::1] indices, const int32_t
         for row in range(n):
             new_column[col_perm[row]] = row
         for row in range(n):
+            prefetch(&indptr[row_perm[min(row + 2 * AHEAD, n - 1)]])
+            first = min(indptr[row_perm[min(row + AHEAD, n - 1)]], nnz - 1)
+            if nnz:
+                prefetch(&indices[first])
+                if sources is not None:
+                    prefetch(&sources[first])
             first = indptr[row_perm[row]]
             length = indptr[row_perm[row] + 1] - first
             for t in range(length):
