@@ -23,7 +23,7 @@ _MODULES = {
 def new_job(band: Band, B: Array, out: Array) -> "Job":
     """AVX-512 pays only where arithmetic is the limit: it doubles the streams from memory."""
     dtype = out.dtype
-    is_heavy = band.method == "qr" or (len(band.diagonals) > 3 and dtype.kind == "c")
+    is_heavy = band.method == "qr" or (len(band.diagonals) > 3 and dtype.char == "D")
     return isa.load(_MODULES[dtype], "avx512" if is_heavy else "avx2").Job(band, B, out)
 
 
