@@ -40,6 +40,8 @@ def scattered(n, per_row):
 PATTERNS = {
     "diagonal": lambda: sp.eye_array(40, format="csr"),
     "stencil": lambda: laplacian(37),
+    "7-point": lambda: sp.kronsum(line(19), laplacian(7), format="csr"),
+    "skewed star": lambda: sp.diags_array([1.0] * 5, offsets=[-7, -1, 0, 1, 9], shape=(300, 300)),
     "unchained": lambda: sp.kron(laplacian(6), sp.eye_array(30), format="csr"),
     "band": lambda: sp.diags_array([1.0] * 23, offsets=range(-11, 12), shape=(300, 300)),
     "box": lambda: box(12),

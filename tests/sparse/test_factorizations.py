@@ -147,8 +147,9 @@ def test_matching_recovers_shuffled_rows(ordering, rng):
 @BOTH
 @pytest.mark.parametrize("scale", [1e-300, 1e300])
 @pytest.mark.parametrize("kind", [np.float64, np.complex128])
-def test_extreme_scales(factor, scale, kind, rng):
-    A = dominant("box", kind, rng, hermitian=True)
+@pytest.mark.parametrize("pattern", ["box", "stencil"])
+def test_extreme_scales(factor, scale, kind, pattern, rng):
+    A = dominant(pattern, kind, rng, hermitian=True)
     x = random_values(A.shape[0], kind, rng)
     M = factor(A * scale)
     assert_equal_on_pattern(M, A * scale)

@@ -58,6 +58,13 @@ def test_the_tuner_settles_on_the_faster_way_and_follows_a_change(threaded_secon
         assert np.mean(choices[600:]) == pytest.approx(float(seconds < 1), abs=0.02)
 
 
+def test_the_tuner_leaves_a_brief_solve_alone():
+    tuner = Tuner()
+    for _ in range(50):
+        assert not tuner.uses_threads()
+        tuner.record(1e-4)
+
+
 def _apply_and_compare(M, A, wanted):
     assert_array_equal(M.refactor(A) @ np.ones(A.shape[0]), wanted)
 

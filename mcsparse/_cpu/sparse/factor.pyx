@@ -10,6 +10,7 @@ from mcsparse._cpu.sparse.layout cimport (
     CACHED_ENTRIES, NODE, NODE_ROWS, STENCIL, Layout, Row, Run, row_of
 )
 from mcsparse._cpu.sparse.lu_rows cimport lu_node, lu_row
+from mcsparse._cpu.sparse.star_rows cimport star_rows
 from mcsparse._cpu.sparse.stencil_rows cimport (
     MAX_LENGTH, Program, cholesky_stencil_row, find_neighbours, lu_stencil_row
 )
@@ -92,15 +93,25 @@ cdef inline scalar* opaque(scalar* pointer) noexcept nogil:
 cdef void factor_stencil(Job* job, Program* program, Py_ssize_t first, Py_ssize_t stop,
                          scalar* work) noexcept nogil:
     cdef const scalar* neighbours[MAX_LENGTH]
-    cdef Py_ssize_t row
+    cdef Py_ssize_t row = first
     cdef bint is_lu = job.upper != NULL
-    for row in range(first, stop):
+    while row < stop:
         if not find_neighbours(job, program, row, is_lu, &neighbours[0]):
             factor_rows(job, row, 1, work)
+        elif 2 <= program.arms <= 3:
+            row = factor_stars(job, program, row, stop, <scalar*>job.scale) - 1
         elif is_lu:
             lu_stencil_row(job, program, row, &neighbours[0])
         else:
             cholesky_stencil_row(job, program, row, &neighbours[0])
+        row += 1
+
+
+cdef Py_ssize_t factor_stars(Job* job, const Program* program, Py_ssize_t first, Py_ssize_t stop,
+                             scalar* scale) noexcept nogil:
+    if program.arms == 2:
+        return star_rows(job, program, first, stop, scale, 2)
+    return star_rows(job, program, first, stop, scale, 3)
 
 
 cdef inline void factor_rows(Job* job, Py_ssize_t first, Py_ssize_t count,

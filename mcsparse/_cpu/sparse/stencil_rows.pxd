@@ -22,6 +22,7 @@ cdef struct Update:
 
 cdef struct Program:
     Py_ssize_t stencil, length, middle
+    Py_ssize_t arms  # the entries left of the diagonal if this is a star, else 0
     int32_t offsets[MAX_LENGTH]
     Py_ssize_t counts[MAX_LENGTH]  # of the updates to each entry
     Update updates[MAX_LENGTH * MAX_LENGTH]
@@ -64,6 +65,17 @@ cdef inline void write_program(Job* job, Program* program, Py_ssize_t row,
                 update[0] = Update(k, length - 1 - found if is_lu else found)
                 update += 1
                 program.counts[t] += 1
+    program.arms = program.middle if is_star(program, update - &program.updates[0], is_lu) else 0
+
+
+cdef inline bint is_star(const Program* program, Py_ssize_t n_updates, bint is_lu) noexcept nogil:
+    """Whether the row before is a neighbour, and each neighbour updates just the pivot."""
+    cdef Py_ssize_t middle = program.middle
+    if not middle or program.offsets[middle - 1] != -1:
+        return False
+    if is_lu:
+        return program.length == 2 * middle + 1 and n_updates == program.counts[middle] == middle
+    return n_updates == 0
 
 
 cdef inline void lu_stencil_row(Job* job, const Program* program, Py_ssize_t row,

@@ -7,6 +7,7 @@ still spinning from the solver's last dot product. The result is the same either
 import math
 
 _FIRST_TRIAL = 4  # a few one-off calls should not pay for planning the tasks
+_SECONDS_BEFORE_TRIAL = 0.01  # nor a brief solve risk a helper that finds no free core
 _TRIAL_CALLS = 3
 _LONGEST_PAUSE = 512
 _REQUIRED_GAIN = 1.05
@@ -17,7 +18,7 @@ class Tuner:
 
     def __init__(self, prefers_threads: bool = False) -> None:
         self._prefers_threads = prefers_threads
-        self._usual_seconds = math.inf
+        self._usual_seconds, self._total_seconds = math.inf, 0.0
         self._pause = self._calls_to_trial = _FIRST_TRIAL
         self._trial_seconds: list[float] = []
 
@@ -27,7 +28,9 @@ class Tuner:
     def record(self, seconds: float) -> None:
         """Take note of the call that `uses_threads` was last asked about."""
         if self._calls_to_trial > 0:
-            self._calls_to_trial -= 1
+            self._total_seconds += seconds
+            if self._calls_to_trial > 1 or self._total_seconds > _SECONDS_BEFORE_TRIAL:
+                self._calls_to_trial -= 1
             recent = min(seconds, self._usual_seconds) if self._pause == _FIRST_TRIAL else None
             self._usual_seconds = recent or 0.75 * self._usual_seconds + 0.25 * seconds
             return
