@@ -99,6 +99,19 @@ def test_healthy_pivots_with_unstable_sweeps():
     assert 1e16 < M.condest() < 1e17
 
 
+@pytest.mark.parametrize(
+    ("fill", "ic_entries", "ilu_entries", "iterations"),
+    [(1, 6241, 10882, 24), (2, 7723, 13846, 20), (3, 10648, 19696, 16)],
+)
+def test_petscs_level_fill_figures(fill, ic_entries, ilu_entries, iterations):
+    """From PETSc 3.25's CG with ICC(k) and ILU(k), on the unpreconditioned residual."""
+    A = laplacian(40)
+    for factor, entries in (ichol, ic_entries), (ilu, ilu_entries):
+        M, steps = factor(A, fill=fill), []
+        cg(A, np.ones(1600), rtol=1e-8, M=M, callback=steps.append)
+        assert (M.factors.nnz, len(steps)) == (entries, iterations)
+
+
 def test_matlabs_ichol_figures():
     A = laplacian(98)
     M = ichol0(A)
