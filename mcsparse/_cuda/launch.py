@@ -49,21 +49,16 @@ def launch(kernel: Any, grid: Grid, *arguments: Any, **constants: Any) -> None:
     options such as `num_warps`, or `shared_bytes` for a kernel that addresses shared memory itself.
     Only types and constants cause a compilation, never values.
     """
-    bind(kernel, grid, *arguments, **constants)()
-
-
-def bind(kernel: Any, grid: Grid, *arguments: Any, **constants: Any) -> Callable[[], None]:
-    """`launch` with the argument handling done once, for a call that repeats on one device."""
     grid = grid if isinstance(grid, tuple) else (grid,)
-    if 0 in grid:
-        return lambda: None
-    return _bind(kernel, grid, arguments, constants)
+    if 0 not in grid:
+        _bind(kernel, grid, arguments, constants)()
 
 
 def prepare(kernel: Any, grid: int, count: int, *arguments: Any, **constants: Any) -> Callable:
-    """As `bind`, for a kernel whose first parameter is a tuple of `count` ints, such as addresses.
+    """`launch` with the argument handling done once, for a call that repeats on one device.
 
-    That tuple is the one argument of each call.
+    The kernel's first parameter is a tuple of `count` ints, such as addresses. That tuple is the
+    one argument of each call.
     """
     return _prepare(kernel, (grid,), count, arguments, constants)
 

@@ -139,7 +139,9 @@ class Plan:
         n_threads, tuner = self._thread_count(lower, window, workers), None
         if n_threads > 1 and self.schedule == "auto":
             key = recipe.kind, data.dtype, n_threads
-            tuner = self.tuners.setdefault(key, Tuner(self._band_suits_threads(lower)))
+            if key not in self.tuners:
+                self.tuners[key] = Tuner(self._band_suits_threads(lower))
+            tuner = self.tuners[key]
             n_threads = n_threads if tuner.uses_threads() else 1
         start = time.perf_counter()
         failures = [*filter(None, triangle.share(eliminate, "factor", n_threads))]

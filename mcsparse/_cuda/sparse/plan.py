@@ -63,8 +63,9 @@ class Plan:
         """The lower layout is made with it, since finding the levels is the slowest step."""
         triangle = self._triangle(True)
         levels = find_levels(triangle)
-        layout = self._layouts.setdefault(True, Layout(triangle, levels))
-        return Agenda(self, levels, layout.n_levels)
+        if True not in self._layouts:
+            self._layouts[True] = Layout(triangle, levels)
+        return Agenda(self, levels, self.n_levels)
 
     @functools.cached_property
     def lower_adjoint(self) -> tuple[Array, Array]:
