@@ -60,6 +60,7 @@ def _host_as_device(run: Callable) -> Iterator[None]:
         mock.patch.object(launch, "_prepare", prepare),
         mock.patch.object(launch, "current_device", lambda: run),  # keeps caches apart
         mock.patch.object(launch, "set_bits", lambda array: array.view(np.int8).fill(-1)),
+        mock.patch.object(launch, "finish", lambda: None),
         mock.patch.object(launch, "_attribute", _ATTRIBUTES.get),
     ):
         yield

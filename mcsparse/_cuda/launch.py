@@ -123,7 +123,8 @@ def _load(kernel: Any, types: tuple, constants: tuple, device: int) -> tuple[Any
     path = next(path for name, path in compiled.metadata_group.items() if name.endswith(".cubin"))
     function = CUDA.xp.RawModule(path=path).get_function(compiled.name)
     shared = dict(constants).get("shared_bytes", compiled.metadata.shared)
-    function.max_dynamic_shared_size_bytes = shared
+    # Launches that differ only in `shared_bytes` get one function from CuPy, and so one limit.
+    function.max_dynamic_shared_size_bytes = shared_limit() - function.shared_size_bytes
     return function, (32 * compiled.metadata.num_warps,), shared
 
 
@@ -167,6 +168,11 @@ def _signature(types: Any) -> Any:
 def set_bits(array: Any) -> None:
     """Queue the setting of every bit of a contiguous array."""
     array.data.memset_async(0xFF, array.nbytes)
+
+
+def finish() -> None:
+    """Wait for the current stream, so that threads on other streams may use what it made."""
+    CUDA.xp.cuda.get_current_stream().synchronize()
 
 
 def ceil_div(a: int, b: int) -> int:

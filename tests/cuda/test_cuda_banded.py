@@ -71,13 +71,23 @@ def test_short_systems(xp, rng, reach, method, kind, m, order, periodic):
     assert (backward_errors(arrays, x, periodic)[[0, 2, 3]] < 8).all()
 
 
+@pytest.mark.parametrize(
+    ("reach", "m"), [(1, 9), (1, 15), *((2, m) for m in (2, 9, 10, 11, 12, 23))]
+)
+def test_rings_whose_last_chunk_is_short(xp, rng, reach, m):
+    arrays = problem(rng, reach, (2, m), "c16", dominant=True)
+    x = solve(xp, arrays, "CF"[m % 2], method="nopivot", periodic=True)
+    assert (backward_errors(arrays, x, periodic=True) < 8).all()
+
+
 @pytest.mark.parametrize(("shape", "order"), [((1, 2100), "C"), ((8, 530), "F")])
 def test_systems_of_several_tiles(xp, rng, shape, order):
+    periodic = order == "F"
     arrays = problem(rng, 1, shape, "c16", dominant=True)
     arrays[-1, 1:2, -1] = np.inf
-    x = solve(xp, arrays, order, method="nopivot")
+    x = solve(xp, arrays, order, method="nopivot", periodic=periodic)
     assert np.isnan(x[1:2]).all()
-    assert backward_errors(arrays[:, :1], x[:1]) < 8
+    assert backward_errors(arrays[:, :1], x[:1], periodic) < 8
 
 
 def test_no_growth_within_a_chunk(xp, rng):

@@ -100,6 +100,13 @@ def test_offsets_past_two_to_the_31(pool, m, order):
     assert_solves(B[0, :1000], cp.ones(min(m, 1000)), 1e-5)
 
 
+def test_a_small_launch_does_not_limit_a_larger_one():
+    """All three take the same kernel, each with its own amount of shared memory."""
+    for m in 56, 9, 56:
+        B = cp.random.random((m, 4000))
+        assert_solves(mcsparse.solve_pentadiagonal(0, 1, 4, 1, 0, B, method="qr").T, B.T)
+
+
 def test_mixed_host_and_device():
     with pytest.raises(TypeError, match="B is on the GPU but d is on the host"):
         mcsparse.solve_tridiagonal(1, np.full(5, 4.0), 1, cp.ones(5))
@@ -133,21 +140,24 @@ def test_tridiagonal_scratch_is_small(pool, shape, order):
 
 @pytest.mark.parametrize("shape", [(40_000, 61), (9000, 250), (700, 3001), (2, 1_100_000)])
 @pytest.mark.parametrize("order", "CF")
-def test_large_pentadiagonal_batches(dtype, shape, order):
+@pytest.mark.parametrize("periodic", [False, True], ids=["open", "periodic"])
+@pytest.mark.parametrize("reach", [1, 2])
+def test_large_batches(dtype, shape, order, periodic, reach):
     """Dominant systems, others, some with one bad row and a failed one, solved in place."""
     rng, real = cp.random.default_rng(0), np.finfo(dtype).dtype
-    arrays = [2 * rng.random((*shape, dtype.itemsize // real.itemsize), real) - 1 for _ in range(6)]
+    parts = (*shape, dtype.itemsize // real.itemsize)
+    arrays = [2 * rng.random(parts, real) - 1 for _ in range(2 * reach + 2)]
     *diagonals, B = [cp.asarray(array.view(dtype)[..., 0], order=order) for array in arrays]
-    diagonals[2] += 8
-    diagonals[2][2::3] -= 8
-    for diagonal in diagonals[:3]:
+    diagonals[reach] += 8
+    diagonals[reach][2::3] -= 8
+    for diagonal in diagonals[: reach + 1]:
         diagonal[1::3, 18] *= 1e-6
-    for k in (1, 2):
-        diagonals[2 - k][:, :k] = diagonals[2 + k][:, -k:] = 0
+    for k in () if periodic else range(1, reach + 1):
+        diagonals[reach - k][:, :k] = diagonals[reach + k][:, -k:] = 0
     B[4:5, -1] = np.inf
     x = B.copy(order="K")
-    mcsparse.solve_pentadiagonal(*diagonals, x, out=x, axis=-1, errors="nan")
-    residual = sum(a * cp.roll(x, -k, -1) for k, a in enumerate(diagonals, -2)) - B
+    SOLVE[reach](*diagonals, x, out=x, axis=-1, periodic=periodic, errors="nan")
+    residual = sum(a * cp.roll(x, -k, -1) for k, a in enumerate(diagonals, -reach)) - B
     error = abs(residual).max(-1) / (sum(map(abs, diagonals)).max(-1) * abs(x).max(-1))
     assert cp.isnan(x[4:5]).all()
     error[4:5] = 0

@@ -13,6 +13,7 @@ from mcsparse import ZeroPivotError, ichol0, ilu0, solve, triangular_solver
 from mcsparse._backends import CUDA
 from mcsparse._cuda import emulation, launch
 from mcsparse._cuda.sparse import eliminate, tiling
+from mcsparse._cuda.sparse.levels import Levels
 
 host = CUDA.to_host
 
@@ -79,6 +80,16 @@ def test_rows_that_fill_several_slots(move, factor, rng, monkeypatch):
     check_factor(factor(move(sp.csr_array(A))), A, move, ())
 
 
+@pytest.mark.parametrize("extra", [[], [(0, 8)], [(0, 8), (7, 1)]], ids=["same", "more", "other"])
+def test_adjoints_whether_or_not_the_pattern_is_symmetric(move, extra, rng):
+    A = definite(np.eye(9, k=-1) + np.eye(9, k=-3), np.complex128, rng)
+    for entry in extra:
+        A[entry] = 0.1
+    M, x = ilu0(move(sp.csr_array(A))), rng.random(9) + 0j
+    close((dense(M.L) @ dense(M.U)).conj().T @ host(M.H @ move(x)), x)
+    check_factor(ichol0(move(sp.csr_array(A))), np.tril(A) + np.tril(A, -1).conj().T, move, ())
+
+
 def test_colours_are_first_fit(move, rng):
     A, colors = scattered(12, np.float64, rng), []
     for i, row in enumerate(A):
@@ -118,9 +129,9 @@ def test_a_nan_that_looks_unset_is_passed_on(move, dtype):
 def test_tiles_are_for_long_chains_that_overlap(move, monkeypatch):
     monkeypatch.setattr(tiling, "multiprocessors", lambda: 100)
     row = np.arange(10**6)
-    assert tiling.tile_rows(move(row // 1000 + row % 1000), 1999, 2 * 10**6) == 10**4
-    assert tiling.tile_rows(move(row // 5000), 200, 10**8) is None
-    assert tiling.tile_rows(move(row % 2), 2, 10**6) is None
+    assert tiling.tile_rows(Levels(move(row // 1000 + row % 1000), 1999), 2 * 10**6) == 10**4
+    assert tiling.tile_rows(Levels(move(row // 5000), 200), 10**8) is None
+    assert tiling.tile_rows(Levels(move(row % 2), 2), 10**6) is None
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ From a call to its instructions:
     plan         prepares their launches, once for each shape
     kernels      holds their loops and branches
     leaves       many threads for each system, which `tree` joins by cyclic reduction
+    ragged       the same for rings without pivoting, where the last thread may have fewer rows
     sweep        or else one thread for each system
     elimination  the three methods, on the few rows that a thread holds
 

@@ -87,17 +87,22 @@ class Access:
     def rows(self, runs: list[Run]) -> list[Row]:
         """The thread's rows from what was fetched. Row `i` starts in column `i`.
 
-        Rows past the end are padding: the identity, or if periodic, rows that pass a window on.
+        Rows past the end are padding: the identity, or in a ring, rows that pass a window on.
         """
         ptx.issue_loads()
         *diagonals, rhs = [self.trade(run, to_chunks=True) for run in runs]
-        end = self._rows_before(self.m) - self.leaf * self.variant.rows
+        end = self.own_rows()
         for k, padding in self._padding().items():
             diagonals[k] = [select(end > i, v, Number(padding)) for i, v in enumerate(diagonals[k])]
         return [
             {i + k: diagonal[i] for k, diagonal in enumerate(diagonals)} | {RHS: rhs[i]}
             for i in range(len(rhs))
         ]
+
+    def own_rows(self) -> Value:
+        """How many of the thread's rows are not padding."""
+        rows = self.variant.rows
+        return minimum(self._rows_before(self.m) - self.leaf * rows, rows)
 
     def load(self, operand: tuple, count: int) -> Run:
         return [self.tile.read(at, 0, mask) for at, mask in self._turns(operand, count, 0)]
@@ -134,7 +139,7 @@ class Access:
     def _padding(self) -> dict[int, Value]:
         """The entries of a padding row, by diagonal."""
         reach = self.variant.reach
-        if not self.variant.periodic:
+        if not self.variant.pads_ring:
             return {reach: self.tile.constant(1)}
         # These rows mix with real ones, so they take the scale of those that they join.
         edge = [minimum(self.m - 1, i) for i in range(reach)]

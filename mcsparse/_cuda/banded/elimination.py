@@ -10,12 +10,13 @@ from collections.abc import Callable
 
 from mcsparse._cuda.banded import ptx
 from mcsparse._cuda.banded.numbers import ZERO, Number, select, sum_of_squares, unit_scale
-from mcsparse._cuda.banded.tracing import Value, constant, maximum, where
+from mcsparse._cuda.banded.tracing import Value, constant, maximum, minimum, where
 
 Row = dict[int, Number]
 Unknowns = dict[int, Number]
 
 RHS = -1
+_OCTAGON_SLOPE = 0.4143  # just over tan(pi / 8)
 _NEGLIGIBLE = 2.0**-120  # beside the square of any non-zero number times its `unit_scale`
 
 
@@ -60,12 +61,24 @@ def is_dominant(entries: list[Number]) -> Value:
     """Whether the middle entry is surely as large in modulus as the others together."""
     others = list(entries)
     diagonal = functools.reduce(maximum, map(abs, others.pop(len(entries) // 2).parts))
-    return diagonal >= functools.reduce(operator.add, [entry.size() for entry in others])
+    return diagonal >= functools.reduce(operator.add, map(_modulus_or_more, others))
 
 
 def renumber(row: Row, start: int, shift: int) -> Row:
     """`row` with the columns from `start` on moved by `shift`."""
     return {j + shift * (j >= start): entry for j, entry in row.items()}
+
+
+def select_row(condition: Value, first: Row, second: Row) -> Row:
+    return {j: select(condition, a, b) for j, (a, b) in _pairs(first, second).items()}
+
+
+def _modulus_or_more(number: Number) -> Value:
+    """At most 9% more, and exact for a real or imaginary number."""
+    sizes = [abs(part) for part in number.parts]
+    if len(sizes) == 1:
+        return sizes[0]
+    return maximum(*sizes) + minimum(*sizes) * constant(_OCTAGON_SLOPE, sizes[0].dtype)
 
 
 def _tournament(rows: list[Row], column: int, match: Callable) -> tuple[Row, list[Row]]:
@@ -85,11 +98,7 @@ def _tournament(rows: list[Row], column: int, match: Callable) -> tuple[Row, lis
 def _exchange(pivot: Row, other: Row, column: int) -> tuple[Row, Row]:
     """The row with the larger entry in `column`, and the other."""
     swap = other[column].size() > pivot[column].size()
-    pairs = _pairs(pivot, other)
-    return (
-        {j: select(swap, b, a) for j, (a, b) in pairs.items()},
-        {j: select(swap, a, b) for j, (a, b) in pairs.items()},
-    )
+    return select_row(swap, other, pivot), select_row(swap, pivot, other)
 
 
 def _rotate(pivot: Row, other: Row, column: int) -> tuple[Row, Row]:

@@ -8,6 +8,7 @@ from mcsparse._cuda.banded.access import Access
 from mcsparse._cuda.banded.elimination import (
     RHS,
     Row,
+    Unknowns,
     back_substitute,
     eliminate,
     is_dominant,
@@ -38,7 +39,8 @@ class Chunks:
         rows = access.rows(access.fetch(variant.rows))
         if variant.serves == "dominant":
             self._leave_unless_dominant(rows)
-        self.solved, link = self._eliminate(rows)
+        self.solved, links = self._eliminate(rows)
+        link = self._link_of(rows, links)
         for row in () if variant.reloads else self.solved.values():
             # Left alone, the compiler finishes these after the tree, and keeps all they need.
             row.update({j: Number(*map(ptx.pinned, entry.parts)) for j, entry in row.items()})
@@ -46,7 +48,6 @@ class Chunks:
             barrier()
         tile.write(tile.planes(tile.address(tile.thread)), 0, ZERO)
         own, spare = self.tree.slot(access.lane, access.leaf), self.tree.slot(tile.thread, 0)
-        link = [renumber(row, variant.window, variant.window - variant.rows) for row in link]
         self.tree.put_link(where(access.lane < tile.width, own, spare), link)
         access.prefetch_successor()
 
@@ -75,16 +76,25 @@ class Chunks:
             access.first = ptx.pinned(access.first)  # or all addresses would stay in registers
             rows = access.rows(access.fetch(variant.rows))
             solved, _ = self._eliminate([substitute(row, known) for row in rows])
-        x = back_substitute(solved, known)
+        x = self._back_substitute(solved, known)
         return [x[variant.reach + i] for i in range(variant.rows)]
 
-    def _eliminate(self, rows: list[Row]) -> tuple[dict[int, Row], list[Row]]:
-        variant, solved = self.variant, {}
-        link = rows[: variant.window]
-        for column in range(variant.window, variant.rows):
+    def _eliminate(self, rows: list[Row]) -> tuple[dict[int, Row], dict[int, list[Row]]]:
+        """The solved rows, and the link of the first rows, by their number."""
+        variant, window, solved = self.variant, self.variant.window, {}
+        link = rows[:window]
+        links = {window: link}
+        for column in range(window, variant.rows):
             active = [*link, rows[column]]
             solved[column], link = eliminate(active, column, variant.method, variant.reach)
-        return solved, link
+            links[column + 1] = [renumber(row, window, window - column - 1) for row in link]
+        return solved, links
+
+    def _link_of(self, rows: list[Row], links: dict[int, list[Row]]) -> list[Row]:
+        return links[len(rows)]
+
+    def _back_substitute(self, solved: dict[int, Row], known: Unknowns) -> Unknowns:
+        return back_substitute(solved, known)
 
     def _leave_unless_dominant(self, rows: list[Row]) -> None:
         checks = [is_dominant([row[j] for j in row if j != RHS]) for row in rows]

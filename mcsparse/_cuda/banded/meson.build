@@ -9,6 +9,7 @@ py.install_sources(
   'numbers.py',
   'plan.py',
   'ptx.py',
+  'ragged.py',
   'strategy.py',
   'sweep.py',
   'tile.py',

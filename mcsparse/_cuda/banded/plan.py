@@ -14,6 +14,7 @@ from mcsparse._cuda import launch
 from mcsparse._cuda.banded import kernels, strategy
 from mcsparse._cuda.banded.layout import Geometry, Layout, flatten
 from mcsparse._cuda.banded.leaves import Chunks, Links
+from mcsparse._cuda.banded.ragged import RaggedChunks
 from mcsparse._cuda.banded.strategy import LINE, Step
 from mcsparse._cuda.banded.sweep import Sweep
 from mcsparse._cuda.banded.tracing import WARP
@@ -34,7 +35,9 @@ class Plan:
                 self._add(kernels.sweep_systems, Sweep, step, (operands, start), step.tiling.leaves)
             else:
                 rotation = np.int32(-layout.m % step.variant.rows % step.variant.window)
-                self._add_tiles(Chunks, step, rotation, operands)
+                self._add_tiles(
+                    RaggedChunks if step.variant.ragged else Chunks, step, rotation, operands
+                )
                 if step.tiling.tiles > 1:
                     self._add(kernels.run_once, kernels.FillFailed, step, (operands,))
 

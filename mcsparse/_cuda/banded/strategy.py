@@ -55,7 +55,7 @@ def choose(layout: Layout, dtype: np.dtype, method: str, periodic: bool) -> list
 def above(step: Step) -> Step:
     """The step that solves the system of the links that the tiles of `step` leave."""
     below, links = step.variant, int(step.tiling.tiles)
-    variant = Variant(below.reach, below.method, below.periodic, below.dtype)
+    variant = Variant(below.reach, below.method, below.periodic, below.dtype, ragged=below.ragged)
     return _tile_step(variant, step.tiling.systems, links, max(variant.threads // links, 1))
 
 
@@ -71,12 +71,7 @@ def _suits_sweep(variant: Variant, layout: Layout) -> bool:
 
 def _repays_dominance_check(variant: Variant, layout: Layout) -> bool:
     large = layout.m > SHORT and layout.m * layout.systems >= LARGE
-    return large and _is_costly(variant) and not _needs_padding(variant, layout)
-
-
-def _needs_padding(variant: Variant, layout: Layout) -> bool:
-    """Whether rows without a diagonal entry must fill up the last chunk."""
-    return variant.periodic and layout.m % _chunk_rows(replace(variant, method="nopivot")) > 0
+    return large and _is_costly(variant)
 
 
 def _chunk_rows(variant: Variant) -> int:
@@ -124,12 +119,13 @@ def _tiles(variant: Variant, layout: Layout) -> Step:
     m, systems, itemsize = layout.m, layout.systems, variant.dtype.itemsize
     # Exchanging rows in the tiles' order of columns lets entries grow exponentially, even for
     # the diagonals (-1, 1, 1). Rotations do not.
-    if variant.method == "pivot" or _needs_padding(variant, layout):
+    if variant.method == "pivot":
         variant = replace(variant, method="qr")
     rows, bundle = _chunk_rows(variant), _bundle(variant, layout)
     if bundle == 1 and _suits_half_chunks(variant, layout):
         rows = 8
-    variant = replace(variant, rows=rows, staged=layout.along, bundle=bundle)
+    ragged = variant.periodic and not variant.pads_ring and m % rows > 0
+    variant = replace(variant, rows=rows, staged=layout.along, ragged=ragged, bundle=bundle)
     leaves = cdiv(m, rows)
     narrowest = 1 if layout.along else min(SECTOR // itemsize, systems)
     small, large = (replace(variant, threads=threads) for threads in TILE_THREADS)

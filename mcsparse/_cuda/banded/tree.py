@@ -108,7 +108,7 @@ class Tree:
 
     def _rotated(self, window: list[Number], direction: int) -> list[Number]:
         """Each row that pads a periodic system turns the window by one place."""
-        for bit in range(1, self.variant.reach + 1) if self.variant.periodic else ():
+        for bit in range(1, self.variant.reach + 1) if self.variant.pads_ring else ():
             turned = window[direction * bit :] + window[: direction * bit]
             chosen = (self.rotation & bit) > 0
             window = [select(chosen, a, b) for a, b in zip(turned, window, strict=True)]

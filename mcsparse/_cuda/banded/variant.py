@@ -26,6 +26,7 @@ class Variant:
     threads: int = 128
     rows: int = 1  # that a thread holds at a time
     staged: bool = False  # rows are neighbours in memory, so pass them through shared memory
+    ragged: bool = False  # the last chunk of a periodic system stops early
     bundle: int = 1  # systems for each thread, if all have the same matrix
     serves: str = "all"  # or only the "dominant" systems, or only the "rest"
     sources: str = _SOURCES
@@ -40,6 +41,15 @@ class Variant:
         """Whether a chunk's solved rows are too many for registers, and are computed twice."""
         return self.reach > 1 and self.method != "nopivot"
 
+    @property
+    def pads_ring(self) -> bool:
+        """Whether padding rows must carry a periodic system's last window round to its start."""
+        return self.periodic and self.method != "nopivot"
+
+    @property
+    def has_full_links(self) -> bool:
+        return self.ragged or self.method != "nopivot"
+
     @functools.cached_property
     def link_entries(self) -> list[tuple[int, int]]:
         """Row and column of each entry of a link that may not be zero."""
@@ -48,7 +58,7 @@ class Variant:
             (i, j)
             for i in range(window)
             for j in range(RHS, 2 * window)
-            if self.method != "nopivot"
+            if self.has_full_links
             or j == RHS
             or min(i, reach) <= j <= max(i + window, 3 * reach - 1)
         ]
@@ -66,7 +76,7 @@ class Variant:
             for i in range(window, 2 * window)
             for j in range(RHS, 3 * window)
             if not window <= j <= i
-            and (self.method != "nopivot" or j == RHS or reach <= j < 3 * window - reach)
+            and (self.has_full_links or j == RHS or reach <= j < 3 * window - reach)
         ]
 
     @property

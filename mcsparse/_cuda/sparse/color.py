@@ -9,8 +9,8 @@ from mcsparse._backends import CUDA
 from mcsparse._cuda.launch import launch
 from mcsparse._cuda.sparse import exchange, warps
 from mcsparse._cuda.sparse.layout import DEPTH, Layout
-from mcsparse._cuda.sparse.levels import Triangle, find_levels
-from mcsparse._cuda.sparse.pattern import entry_rows
+from mcsparse._cuda.sparse.levels import find_levels
+from mcsparse._cuda.sparse.pattern import Triangle, entry_rows
 from mcsparse._cuda.sparse.rearrange import inverse
 from mcsparse._cuda.sparse.schedule import piece_rows, share
 
@@ -35,7 +35,7 @@ def _earlier_neighbours(indptr: Array, indices: Array) -> Triangle:
     later, earlier = xp.maximum(rows, indices), xp.minimum(rows, indices)
     edges = xp.unique((later.astype(np.int64) << 32 | earlier)[later != earlier])
     starts = xp.searchsorted(edges, xp.arange(n + 1, dtype=np.int64) << 32).astype(np.int32)
-    return Triangle(starts[:-1], starts[1:], edges.astype(np.int32), True)
+    return Triangle(starts[:-1], starts[1:], edges.astype(np.int32), len(edges), True)
 
 
 @triton.jit

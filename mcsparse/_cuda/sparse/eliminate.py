@@ -16,7 +16,8 @@ from mcsparse._cuda import scalars
 from mcsparse._cuda.launch import launch
 from mcsparse._cuda.scalars import Number
 from mcsparse._cuda.sparse import exchange, pivots, updates, warps
-from mcsparse._cuda.sparse.schedule import Schedule, piece_rows, share
+from mcsparse._cuda.sparse.levels import Levels
+from mcsparse._cuda.sparse.schedule import Demand, Schedule, piece_rows, share
 from mcsparse._cuda.sparse.warps import WARP
 from mcsparse._sparse.breakdown import DIAGONAL_ROUNDING, PIVOT_ROUNDING
 from mcsparse._sparse.interface import Recipe
@@ -25,27 +26,25 @@ if TYPE_CHECKING:
     from mcsparse._cuda.sparse.plan import Plan
 
 LONGEST_ROW = 1024  # a row's time grows with the square of its length
-TEAM = 16
+TEAM = 8
 _LONG_MEAN_ROW = 48
+_LEAD_LEVELS = 14  # enough that each row is ready when its last source arrives
 
 
 class Agenda:
     """The schedule that IC and ILU share, and the slots that each of them needs in a lane."""
 
-    def __init__(self, plan: "Plan", levels: Array, n_levels: int) -> None:
-        lower, whole = plan.diagonal - plan.indptr[:-1], plan.indptr[1:] - plan.indptr[:-1]
+    def __init__(self, plan: "Plan", levels: Levels) -> None:
+        lower, upper, _, longest_lower, longest_row = plan.survey
+        self.longest_row = {"ic": longest_lower, "ilu": longest_row}
         mean_row = len(plan.indices) / max(plan.n, 1)
-        self.longest_row = {"ic": 0, "ilu": 0}
-        if plan.n:
-            self.longest_row = {"ic": int(lower.max()), "ilu": int(whole.max())}
         few, many = 1, 2
         if mean_row > _LONG_MEAN_ROW:
-            few, many = 2, 3 if self.longest_row["ilu"] <= 3 * WARP.value else 4
+            few, many = 2, 3 if longest_row <= 3 * WARP.value else 4
         self.slots = {"ic": few, "ilu": many}
-        self.schedule = Schedule(levels, CUDA.xp.maximum(lower, -(whole * -few // many)), few)
-        # Enough levels' worth of rows that each is ready when its last source arrives.
-        levels_ahead = 6 + mean_row / 2
-        self.lead = min(int(levels_ahead * plan.n / max(n_levels, 1)) + WARP.value, plan.n)
+        demands = Demand(lower.firsts, lower.stops, few), Demand(lower.firsts, upper.stops, many)
+        self.schedule = Schedule(levels, demands)
+        self.lead = min(_LEAD_LEVELS * plan.n // max(levels.total, 1) + WARP.value, plan.n)
 
 
 class Elimination(NamedTuple):
@@ -66,13 +65,10 @@ def eliminate(plan: "Plan", data: Array, recipe: Recipe) -> Elimination:
     is_boosted = xp.zeros(plan.n, np.int32) if recipe.boost else None
     tolerance, value = recipe.boost or (0.0, 0j)
     epsilon = float(np.finfo(data.dtype).eps)
-    if is_ic:
-        indptr, indices = plan.lower_adjoint
-        factor, values = xp.empty_like(data), exchange.unset(len(indices) + plan.n, data.dtype)
-        partners = indptr, indptr[1:], indices, values, np.int32(len(indices))
-    else:
-        factor = exchange.unset(len(data), data.dtype)
-        partners = plan.diagonal, plan.indptr[1:], plan.indices, factor, np.int32(0)
+    factor = exchange.unset(len(data), data.dtype)
+    partners = *plan.from_diagonal, factor
+    if is_ic and (adjoint := plan.adjoint(True).pattern) is not plan.from_diagonal:
+        partners = *adjoint, exchange.unset(len(adjoint[2]), data.dtype)
     launch(
         _eliminate,
         agenda.schedule.programs(0, TEAM),
@@ -124,8 +120,9 @@ def _eliminate(
     # watches just one number: the scale of a row that is `lead` positions earlier.
     is_gated = has_row & (warps.lane() == 0) & (position >= lead)
     leader = tl.load(schedule[2] + position - lead, is_gated, other=limit)
-    gate = partners[4] + leader if IS_IC else tl.load(diagonal + leader, leader < limit, other=0)
-    exchange.wait(partners[3], 1, (tl.where(leader < limit, gate, -1),), None, PARTS)
+    gate = tl.load(partners[0] + leader, leader < limit, other=-1)
+    own_scale = tl.load(partners[0] + row, has_row, other=0)
+    task = row, bits, gate
 
     pivot, entries = start, _slots(first + member, bits, SLOTS)
     w = [start for _ in entries]
@@ -142,11 +139,11 @@ def _eliminate(
                 entry = first + done + member
                 source = tl.load(indices + entry, entry < middle, other=-1)
                 stashed = exchange.load(stash, entry, entry < middle, PARTS)
-                w = updates.subtract(w, columns, source, stashed, row, bits, partners, IS_IC)
+                w = updates.subtract(w, columns, source, stashed, task, partners, IS_IC)
         for slot in tl.static_range(SLOTS):
             k = tl.where(entries[slot] < middle, columns[slot], -1)
-            rest = updates.subtract(w[slot:], columns[slot:], k, None, row, bits, partners, IS_IC)
-            w = w[:slot] + rest
+            rest = updates.subtract(w[slot:], columns[slot:], k, None, task, partners, IS_IC)
+            w, task = w[:slot] + rest, (row, bits, gate * 0 - 1)
         pivot = _pivot_after(pivot, w, middle - (entries[0] - member), bits, IS_IC)
         if stash is not None:
             for slot in tl.static_range(SLOTS):
@@ -157,8 +154,8 @@ def _eliminate(
         pivot = pivots.boosted(pivot, boost, is_boosted + row, has_row & (member == 0))
     scale, is_good = pivots.row_scale(pivot, IS_IC), scalars.is_finite(pivot)
     if IS_IC:
-        exchange.publish(partners[3], partners[4] + row, scale, has_row & (member == 0))
-        exchange.store(factor, middle, scale, has_row & (member == 0))
+        exchange.publish(partners[3], own_scale, scale, has_row & (member == 0))
+        exchange.publish(factor, middle, scale, has_row & (member == 0))
         is_good &= pivots.suits_cholesky(pivot[0], start[0], on_diagonal, roundings)
         is_good &= scalars.is_finite(scale)
     for slot in tl.static_range(SLOTS):

@@ -4,10 +4,14 @@ import functools
 from typing import TYPE_CHECKING
 
 import numpy as np
+import triton
+import triton.language as tl
 
 from mcsparse._arguments import Array
 from mcsparse._backends import CUDA
+from mcsparse._cuda import launch, scalars
 from mcsparse._cuda.sparse.exchange import unset
+from mcsparse._cuda.sparse.pattern import block_of_indices, blocks
 from mcsparse._cuda.sparse.rearrange import gather
 from mcsparse._cuda.sparse.sweep import Sweep
 from mcsparse._sparse.interface import Recipe
@@ -73,7 +77,7 @@ class Factor:
     def _adjoint_sweeps(self) -> list[Sweep]:
         data = self.export()
         sweeps = [self._adjoint_sweep(data, is_lower) for is_lower in reversed(self._sides)]
-        CUDA.to_host(data[:1])  # finish them before a thread on another stream can find them
+        launch.finish()
         return sweeps
 
     def _sweep(self, data: Array, is_lower: bool) -> Sweep:
@@ -83,7 +87,7 @@ class Factor:
         )
 
     def _adjoint_sweep(self, data: Array, is_lower: bool) -> Sweep:
-        layout, sources = self._plan.adjoint_layout(is_lower)
+        layout, sources, _ = self._plan.adjoint(is_lower)
         scale = self._scale(data, is_lower, layout.rows)
         return Sweep(layout, gather(data, sources), None if scale is None else scale.conj(), True)
 
@@ -91,4 +95,22 @@ class Factor:
         """The first triangle carries the row scale."""
         if self._recipe.unit_diagonal or is_lower != self._sides[0]:
             return None
-        return data.take(self._plan.diagonal.take(rows))
+        n = len(rows)
+        scale = CUDA.xp.empty(n, data.dtype)
+        arguments = data, self._plan.diagonal, rows, n, scale
+        launch.launch(_take_diagonal, blocks(n), *arguments, PARTS=scalars.parts(data.dtype))
+        return scale
+
+
+@triton.jit
+def _take_diagonal(
+    data: tl.tensor,
+    diagonal: tl.tensor,
+    rows: tl.tensor,
+    n: tl.tensor,
+    taken: tl.tensor,
+    PARTS: tl.constexpr,
+) -> None:
+    position = block_of_indices()
+    entry = tl.load(diagonal + tl.load(rows + position, position < n, other=0)).to(tl.int64)
+    scalars.store(taken, position, scalars.load(data, entry, position < n, PARTS), position < n)

@@ -1,5 +1,7 @@
 """A triangle's entries, stored in the order in which a sweep takes its rows."""
 
+from typing import Any
+
 import numpy as np
 import triton
 import triton.language as tl
@@ -9,85 +11,94 @@ from mcsparse._backends import CUDA
 from mcsparse._cuda import scalars
 from mcsparse._cuda.launch import ceil_div, launch
 from mcsparse._cuda.sparse import tiling
-from mcsparse._cuda.sparse.levels import Triangle
-from mcsparse._cuda.sparse.pattern import block_of_indices, blocks
-from mcsparse._cuda.sparse.schedule import Schedule
+from mcsparse._cuda.sparse.levels import Levels
+from mcsparse._cuda.sparse.pattern import Triangle, first_at_least, raise_flag
+from mcsparse._cuda.sparse.schedule import Demand, Schedule
 from mcsparse._cuda.sparse.warps import WARP
 
 DEPTH = tl.constexpr(4)
+_TASK_SLOTS = tl.constexpr(WARP.value * DEPTH.value)
 _PACKED_TASKS = tl.constexpr(4)
 
 
 class Layout:
     """CSR arrays, `starts` and `columns`, in which positions stand for rows and columns."""
 
-    def __init__(self, triangle: Triangle, levels: Array) -> None:
-        xp, (firsts, stops, indices, is_lower) = CUDA.xp, triangle
-        n, widths = len(firsts), stops - firsts
-        self.n_levels, self.n_entries = int(levels.max()) + 1 if n else 0, int(widths.sum())
-        tile_rows = tiling.tile_rows(levels, self.n_levels, self.n_entries)
-        self.schedule = Schedule(levels, widths, DEPTH.value, tile_rows, is_lower)
+    def __init__(self, triangle: Triangle, levels: Levels) -> None:
+        xp, (firsts, stops, indices, n_entries, is_lower) = CUDA.xp, triangle
+        self.n_levels, self.n_entries = levels.total, n_entries
+        positions, self.starts = xp.empty_like(firsts), xp.empty(len(firsts) + 1, np.int32)
+        demands, tile_rows = (
+            (Demand(firsts, stops, DEPTH.value),),
+            tiling.tile_rows(levels, n_entries),
+        )
+        self.schedule = Schedule(levels, demands, tile_rows, is_lower, positions, self.starts)
         self.rows = self.schedule.rows
-        positions, lengths = xp.empty(n, np.int32), xp.zeros(n + 1, np.int32)
-        launch(_arrange, blocks(n), n, self.rows, widths, positions, lengths)
-        self.starts = lengths.cumsum(dtype=np.int32)
-        self.columns = positions.take(self.pack(indices, firsts))
+        self.columns = self.pack(indices, firsts, positions)
 
     @property
     def nbytes(self) -> int:
         return self.schedule.nbytes + self.starts.nbytes + self.columns.nbytes
 
-    def pack(self, data: Array, edges: Array, from_stops: bool = False) -> Array:
-        """The triangle's part of CSR `data`, in this order. `edges` are its firsts or stops."""
-        packed, schedule = CUDA.xp.empty(self.n_entries, data.dtype), self.schedule
-        arrays, n_tasks = (
-            (schedule.tasks, schedule.bits, self.rows, self.starts),
-            len(schedule.bits),
-        )
-        arguments = *arrays, data, edges, np.int32(from_stops), n_tasks, packed
-        launch(
-            _pack,
-            ceil_div(n_tasks, _PACKED_TASKS.value),
-            *arguments,
-            PARTS=scalars.parts(data.dtype),
-        )
+    def pack(self, data: Array, firsts: Array, table: Array | None = None) -> Array:
+        """The triangle's part of CSR `data`, or of ``table[data]``, in this order."""
+        packed = CUDA.xp.empty(self.n_entries, data.dtype)
+        self._launch(_pack, firsts, data, table, packed, PARTS=scalars.parts(data.dtype))
         return packed
+
+    def mirror_images(self, own: Triangle, other: Triangle) -> Array | None:
+        """Sources for the adjoint of the `other` triangle, if its pattern is this `own` one."""
+        sources, is_missing = CUDA.xp.empty(self.n_entries, np.int32), CUDA.xp.zeros(1, np.int32)
+        self._launch(_find_images, own.firsts, other[:3], sources, is_missing)
+        return None if is_missing.item() else sources
+
+    def _launch(self, kernel: Any, firsts: Array, *arguments: Any, **constants: Any) -> None:
+        tasks, bits, rows, _, n_tasks, _ = self.schedule.arguments
+        layout = tasks, bits, rows, n_tasks, self.starts, firsts
+        launch(kernel, ceil_div(n_tasks, _PACKED_TASKS.value), layout, *arguments, **constants)
 
 
 @triton.jit
-def _arrange(
-    n: tl.tensor, rows: tl.tensor, widths: tl.tensor, positions: tl.tensor, lengths: tl.tensor
-) -> None:
-    position = block_of_indices()
-    row = tl.load(rows + position, position < n, other=0)
-    tl.store(positions + row, position, position < n)
-    tl.store(lengths + position + 1, tl.load(widths + row), position < n)
+def _own_entries(layout: tl.tuple) -> tl.tuple:
+    """Each slot's row, its entry in CSR order and in this one, and how many are left from there.
+
+    Nothing here waits, so a program takes several tasks. Only a row that has a whole task goes on
+    past its slots, in steps of `_TASK_SLOTS`.
+    """
+    tasks, all_bits, rows, n_tasks, starts, firsts = layout
+    slot = tl.arange(0, _PACKED_TASKS * _TASK_SLOTS)
+    task = tl.program_id(0) * _PACKED_TASKS + slot // _TASK_SLOTS
+    width = (1 << tl.load(all_bits + task, task < n_tasks, other=0).to(tl.int32)) * DEPTH
+    position = tl.load(tasks + task, task < n_tasks, other=0) + slot % _TASK_SLOTS // width
+    has_row = position < tl.load(tasks + task + 1, task < n_tasks, other=0)
+    row, offset = tl.load(rows + position, has_row, other=0), (slot % width).to(tl.int64)
+    place = tl.load(starts + position, has_row, other=0) + offset
+    left = tl.load(starts + position + 1, has_row, other=0) - place
+    return row, tl.load(firsts + row) + offset, place, left.to(tl.int32)
 
 
 @triton.jit
 def _pack(
-    tasks: tl.tensor,
-    all_bits: tl.tensor,
-    rows: tl.tensor,
-    starts: tl.tensor,
-    data: tl.tensor,
-    edges: tl.tensor,
-    from_stops: tl.tensor,
-    n_tasks: tl.tensor,
-    packed: tl.tensor,
-    PARTS: tl.constexpr,
+    layout: tl.tuple, data: tl.tensor, table: tl.tensor, packed: tl.tensor, PARTS: tl.constexpr
 ) -> None:
-    """Nothing here waits, so a program takes several tasks, with an entry for each lane."""
-    slot = tl.arange(0, _PACKED_TASKS * WARP * DEPTH)
-    task = tl.program_id(0) * _PACKED_TASKS + slot // (WARP * DEPTH)
-    width = (1 << tl.load(all_bits + task, task < n_tasks, other=0).to(tl.int32)) * DEPTH
-    position = tl.load(tasks + task, task < n_tasks, other=0) + slot % (WARP * DEPTH) // width
-    has_row = position < tl.load(tasks + task + 1, task < n_tasks, other=0)
-    start = tl.load(starts + position, has_row, other=0)
-    length = tl.load(starts + position + 1, has_row, other=0) - start
-    first = tl.load(edges + tl.load(rows + position, has_row, other=0)) - from_stops * length
-    for done in range(0, tl.max(length), WARP * DEPTH):
-        offset = (done + slot % width).to(tl.int64)
-        inside = offset < length
-        value = scalars.load(data, first + offset, inside, PARTS)
-        scalars.store(packed, start + offset, value, inside)
+    _row, entry, place, left = _own_entries(layout)
+    for done in range(0, tl.max(left), _TASK_SLOTS):
+        value = scalars.load(data, entry + done, done < left, PARTS)
+        if table is not None:
+            value = (tl.load(table + value[0]),)
+        scalars.store(packed, place + done, value, done < left)
+
+
+@triton.jit
+def _find_images(
+    layout: tl.tuple, other: tl.tuple, sources: tl.tensor, is_missing: tl.tensor
+) -> None:
+    firsts, stops, indices = other
+    row, entry, place, left = _own_entries(layout)
+    for done in range(0, tl.max(left), _TASK_SLOTS):
+        column = tl.load(indices + entry + done, done < left, other=0)
+        stop = tl.load(stops + column, done < left, other=0)
+        image = first_at_least(indices, tl.load(firsts + column, done < left, other=0), stop, row)
+        is_found = tl.load(indices + image, image < stop, other=-1) == row
+        raise_flag(is_missing, (done < left) & ~is_found)
+        tl.store(sources + place + done, -1 - image, done < left)

@@ -9,6 +9,7 @@ import triton.language as tl
 from mcsparse._arguments import Array
 from mcsparse._cuda.launch import ceil_div, launch
 from mcsparse._cuda.sparse import exchange, warps
+from mcsparse._cuda.sparse.pattern import Triangle
 from mcsparse._cuda.sparse.warps import PATIENCE, WARP, WARP_BITS
 
 TEAM = 32
@@ -16,22 +17,18 @@ _UNKNOWN = tl.constexpr(2**31 - 1)
 _BATCH = tl.constexpr(4)
 
 
-class Triangle(NamedTuple):
-    """A strict triangle: row i has the sorted columns ``indices[firsts[i]:stops[i]]``."""
-
-    firsts: Array
-    stops: Array
-    indices: Array
-    is_lower: bool
+class Levels(NamedTuple):
+    of_rows: Array
+    total: int
 
 
-def find_levels(triangle: Triangle) -> Array:
+def find_levels(triangle: Triangle) -> Levels:
     """0 for a row that depends on none, else one more than the highest among its columns."""
-    firsts, stops, indices, is_lower = triangle
+    firsts, stops, indices, _, is_lower = triangle
     n, step = len(firsts), np.int32(1 if is_lower else -1)
-    levels, grid = exchange.unset(n, np.int32), ceil_div(n, TEAM * WARP.value)
+    levels, grid = exchange.unset(n + 1, np.int32), ceil_div(n, TEAM * WARP.value)
     launch(_find_levels, grid, firsts, stops, indices, np.int32(n), step, levels, num_warps=TEAM)
-    return levels
+    return Levels(levels[:n], n - levels[n].item() if n else 0)
 
 
 @triton.jit
@@ -46,6 +43,7 @@ def _find_levels(
     """A warp takes consecutive rows, a lane each. They may depend on each other, so none blocks.
 
     A row's link to its neighbour is followed by a scan across the lanes, not through memory.
+    The slot after the last row's gets n less the number of levels.
     """
     lane, before = warps.lane(), tl.program_id(0) * warps.team() * WARP
     own = tl.where(step > 0, before, n - 1 - before)  # the program's first row
@@ -58,7 +56,7 @@ def _find_levels(
     is_linked = (nearest == row - step) & (lane > 0)
     left -= is_linked.to(tl.int32)
     head = _running_max(tl.where(is_linked, 0, lane), lane * 0)
-    least, polls, columns = lane * 0, 0, ()
+    least, level, polls, columns = lane * 0, -lane, 0, ()
     for _ in tl.static_range(_BATCH):
         columns += (least - 1,)  # those whose levels are awaited
     while warps.any_lane(is_open) & (polls < PATIENCE):
@@ -78,6 +76,7 @@ def _find_levels(
         level = _running_max(tl.where(is_known, least - lane, _UNKNOWN), head)
         warps.write(levels + row, level + lane, is_open & (level < _UNKNOWN))
         is_open &= level >= _UNKNOWN
+    warps.write_minimum(levels + n, n - 1 - warps.maximum(level + lane), lane == 0)
 
 
 @triton.jit

@@ -1,5 +1,7 @@
 """Checks and simple facts of CSR patterns."""
 
+from typing import NamedTuple
+
 import numpy as np
 import triton
 import triton.language as tl
@@ -25,13 +27,14 @@ def block_of_indices() -> tl.tensor:
 
 @triton.jit
 def first_at_least(
-    values: tl.tensor, low: tl.tensor, high: tl.tensor, target: tl.tensor
+    values: tl.tensor, low: tl.tensor, high: tl.tensor, target: tl.tensor, order: tl.tensor = None
 ) -> tl.tensor:
-    """Where `target` is or would be in each sorted stretch ``values[low:high]``."""
+    """Where `target` is or would be in each sorted stretch ``values[order][low:high]``."""
     longest = tl.max(high - low)
     while longest > 0:
         middle = low + (high - low) // 2
-        is_left = tl.load(values + middle, low < high, other=0) < target
+        place = middle if order is None else tl.load(order + middle, low < high, other=0)
+        is_left = tl.load(values + place, low < high, other=0) < target
         low, high = (
             tl.where(is_left & (low < high), middle + 1, low),
             tl.where(is_left, high, middle),
@@ -41,7 +44,7 @@ def first_at_least(
 
 
 @triton.jit
-def _raise_flag(flag: tl.tensor, condition: tl.tensor) -> None:
+def raise_flag(flag: tl.tensor, condition: tl.tensor) -> None:
     tl.store(flag, 1, tl.max(condition.to(tl.int32)) != 0)
 
 
@@ -65,7 +68,7 @@ def _count_faults(
     is_fault = (index < nnz) & ((column < 0) | (column >= n))
     is_fault |= (index < n) & (stop < first)
     is_fault |= ((index == 0) & (first != 0)) | ((index == n) & (first != nnz))
-    _raise_flag(tally, is_fault)
+    raise_flag(tally, is_fault)
     unexplained = _descents(indices, index, index < nnz)
     unexplained -= _descents(indices, first, (first < stop) & (first < nnz))
     tl.atomic_add(tally + 1, unexplained, sem="relaxed")
@@ -94,28 +97,59 @@ def _compare(given: tl.tuple, known: tl.tuple, sizes: tl.tuple, differs: tl.tens
     for k in tl.static_range(2):
         inside = index < sizes[k]
         is_other = tl.load(given[k] + index, inside) != tl.load(known[k] + index, inside)
-        _raise_flag(differs, inside & is_other)
+        raise_flag(differs, inside & is_other)
 
 
-def find_diagonal(indptr: Array, indices: Array) -> tuple[Array, Array]:
-    """Where each row's strict lower triangle stops, and where its strict upper one starts."""
-    n = len(indptr) - 1
-    below, above = CUDA.xp.empty(n, np.int32), CUDA.xp.empty(n, np.int32)
-    launch(_find_diagonal, blocks(n), indptr, indices, n, below, above)
-    return below, above
+class Triangle(NamedTuple):
+    """A strict triangle: row i has the sorted columns ``indices[firsts[i]:stops[i]]``."""
+
+    firsts: Array
+    stops: Array
+    indices: Array
+    n_entries: int
+    is_lower: bool
+
+
+class Survey(NamedTuple):
+    lower: Triangle
+    upper: Triangle
+    structural_zero: int | None
+    longest_lower: int  # the most entries that one row has left of its diagonal
+    longest_row: int
+
+
+def survey(indptr: Array, indices: Array) -> Survey:
+    xp, n = CUDA.xp, len(indptr) - 1
+    below, above, tally = xp.empty(n, np.int32), xp.empty(n, np.int32), xp.zeros(5, np.int32)
+    launch(_survey, blocks(n), indptr, indices, n, below, above, tally)
+    n_lower, n_upper, rows_from_zero, *longest = tally.tolist()
+    lower = Triangle(indptr[:-1], below, indices, n_lower, True)
+    upper = Triangle(above, indptr[1:], indices, n_upper, False)
+    return Survey(lower, upper, n - rows_from_zero if rows_from_zero else None, *longest)
 
 
 @triton.jit
-def _find_diagonal(
-    indptr: tl.tensor, indices: tl.tensor, n: tl.tensor, below: tl.tensor, above: tl.tensor
+def _survey(
+    indptr: tl.tensor,
+    indices: tl.tensor,
+    n: tl.tensor,
+    below: tl.tensor,
+    above: tl.tensor,
+    tally: tl.tensor,
 ) -> None:
     row = block_of_indices()
     first = tl.load(indptr + row, row < n, other=0)
     stop = tl.load(indptr + row + 1, row < n, other=0)
     middle = first_at_least(indices, first, stop, row.to(tl.int32))
     is_stored = tl.load(indices + middle, middle < stop, other=-1) == row
+    after = middle + is_stored.to(tl.int32)
     tl.store(below + row, middle, row < n)
-    tl.store(above + row, middle + is_stored.to(tl.int32), row < n)
+    tl.store(above + row, after, row < n)
+    tl.atomic_add(tally, tl.sum(middle - first), sem="relaxed")
+    tl.atomic_add(tally + 1, tl.sum(stop - after), sem="relaxed")
+    tl.atomic_max(tally + 2, tl.max(tl.where(is_stored, 0, n - row).to(tl.int32)), sem="relaxed")
+    tl.atomic_max(tally + 3, tl.max(middle - first), sem="relaxed")
+    tl.atomic_max(tally + 4, tl.max(stop - first), sem="relaxed")
 
 
 def has_nonzero(indptr: Array, indices: Array, data: Array, lower: bool) -> bool:
@@ -144,7 +178,7 @@ def _find_nonzero(
     column = tl.load(indices + entry, entry < size, other=0)
     edge = tl.load(indptr + column + (side > 0).to(tl.int32))
     counts = (entry < size) & ((entry >= edge) == (side > 0))
-    _raise_flag(found, scalars.abs1(scalars.load(data, entry, counts, PARTS)) != 0)
+    raise_flag(found, scalars.abs1(scalars.load(data, entry, counts, PARTS)) != 0)
 
 
 def entry_rows(indptr: Array, nnz: int) -> Array:

@@ -1,19 +1,30 @@
 """What the GPU derives from a pattern, and the numeric factorizations on it."""
 
 import functools
-from typing import cast
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 
 from mcsparse._arguments import Array
 from mcsparse._backends import CPU, CUDA
+from mcsparse._cuda import launch
 from mcsparse._cuda.sparse.eliminate import LONGEST_ROW, Agenda, eliminate
 from mcsparse._cuda.sparse.factors import Factor
 from mcsparse._cuda.sparse.layout import Layout
-from mcsparse._cuda.sparse.levels import Triangle, find_levels
-from mcsparse._cuda.sparse.pattern import entry_rows, find_diagonal
+from mcsparse._cuda.sparse.levels import find_levels
+from mcsparse._cuda.sparse.pattern import Triangle, entry_rows, survey
 from mcsparse._cuda.sparse.rearrange import by_row
 from mcsparse._sparse.interface import Breakdown, Factored, Recipe
+
+Part = TypeVar("Part")
+
+
+class Adjoint(NamedTuple):
+    """The adjoint of a strict triangle."""
+
+    layout: Layout
+    sources: Array  # of its values, in the order of its layout
+    pattern: tuple[Array, ...]  # firsts, stops and indices; each row starts with its diagonal
 
 
 class Plan:
@@ -21,11 +32,11 @@ class Plan:
 
     def __init__(self, indptr: Array, indices: Array, schedule: str) -> None:
         self.indptr, self.indices, self.n = indptr, indices, len(indptr) - 1
-        self.diagonal, above = find_diagonal(indptr, indices)
-        is_missing = self.diagonal == above
-        self.structural_zero = int(is_missing.argmax()) if is_missing.any() else None
+        self.survey = survey(indptr, indices)
+        self.diagonal, self.structural_zero = self.survey.lower.stops, self.survey.structural_zero
+        self.from_diagonal = self.diagonal, self.survey.upper.stops, indices
         self._layouts: dict[bool, Layout] = {}
-        self._adjoint_layouts: dict[bool, tuple[Layout, Array]] = {}
+        self._adjoints: dict[bool, Adjoint] = {}
 
     @property
     def n_levels(self) -> int:
@@ -33,10 +44,11 @@ class Plan:
 
     @property
     def nbytes(self) -> int:
-        parts = [self.diagonal, *self._layouts.values(), *vars(self).get("lower_adjoint", ())]
-        parts += [part for pair in list(self._adjoint_layouts.values()) for part in pair]
+        parts = [self.diagonal, self.survey.upper.firsts, *self._layouts.values()]
+        for layout, sources, pattern in list(self._adjoints.values()):
+            parts += [layout, sources, *(() if pattern is self.from_diagonal else pattern[1:])]
         parts += [self.agenda.schedule] if "agenda" in vars(self) else []
-        return sum(part.nbytes for part in parts)
+        return sum({id(part): part.nbytes for part in parts}.values())
 
     def prepare(self) -> None:
         _ = self.agenda
@@ -61,54 +73,52 @@ class Plan:
     @functools.cached_property
     def agenda(self) -> Agenda:
         """The lower layout is made with it, since finding the levels is the slowest step."""
-        triangle = self._triangle(True)
-        levels = find_levels(triangle)
+        levels = find_levels(self.survey.lower)
         if True not in self._layouts:
-            self._layouts[True] = Layout(triangle, levels)
-        return Agenda(self, levels, self.n_levels)
-
-    @functools.cached_property
-    def lower_adjoint(self) -> tuple[Array, Array]:
-        """The pattern that IC's elimination searches."""
-        return self._lay_out_adjoint(True)
+            self._layouts[True] = _finished(Layout(self.survey.lower, levels))
+        return _finished(Agenda(self, levels))
 
     def layout(self, is_lower: bool) -> Layout:
         if is_lower not in self._layouts:
             triangle = self._triangle(is_lower)
-            self._layouts[is_lower] = Layout(triangle, find_levels(triangle))
+            self._layouts[is_lower] = _finished(Layout(triangle, find_levels(triangle)))
         return self._layouts[is_lower]
 
-    def adjoint_layout(self, is_lower: bool) -> tuple[Layout, Array]:
-        """The layout of a triangle's adjoint, and the sources of its values."""
-        if is_lower not in self._adjoint_layouts:
-            self._lay_out_adjoint(is_lower)
-        return self._adjoint_layouts[is_lower]
+    def adjoint(self, is_lower: bool) -> Adjoint:
+        if is_lower not in self._adjoints:
+            adjoint = self._mirrored(is_lower) or self._transposed(is_lower)
+            self._adjoints[is_lower] = _finished(adjoint)
+        return self._adjoints[is_lower]
 
     def pack(self, data: Array, is_lower: bool) -> Array:
         """A strict triangle of `data`, in the order of its layout."""
-        edges = self.indptr if is_lower else self.indptr[1:]
-        return self.layout(is_lower).pack(data, edges, from_stops=not is_lower)
+        return self.layout(is_lower).pack(data, self._triangle(is_lower).firsts)
 
     def first_row_with(self, is_marked: Array) -> int | None:
         """The row of the first marked entry."""
         return int((self.indptr <= is_marked.argmax()).sum()) - 1 if is_marked.any() else None
 
-    def _lay_out_adjoint(self, is_lower: bool) -> tuple[Array, Array]:
-        rows = entry_rows(self.indptr, len(self.indices))
+    def _mirrored(self, is_lower: bool) -> Adjoint | None:
+        """A symmetric pattern already holds each triangle's adjoint, which saves sorting it."""
+        triangle, opposite = self._triangle(is_lower), self._triangle(not is_lower)
+        if triangle.n_entries != opposite.n_entries:
+            return None
+        layout = self.layout(not is_lower)
+        sources = layout.mirror_images(opposite, triangle)
+        return None if sources is None else Adjoint(layout, sources, self.from_diagonal)
+
+    def _transposed(self, is_lower: bool) -> Adjoint:
+        xp, rows = CUDA.xp, entry_rows(self.indptr, len(self.indices))
         in_triangle = self.indices < rows if is_lower else self.indices > rows
-        entries = CUDA.xp.flatnonzero(in_triangle).astype(np.int32)
-        transposed = self.indices.take(entries), rows.take(entries)
-        indptr, indices, sources = by_row(self.n, *transposed, ~entries)
-        triangle = Triangle(indptr[:-1], indptr[1:], indices, not is_lower)
+        entries, each = xp.flatnonzero(in_triangle).astype(np.int32), xp.arange(self.n, dtype="i4")
+        parts = self.indices.take(entries), rows.take(entries), ~entries
+        indptr, indices, sources = by_row(self.n, *(xp.concatenate([each, p]) for p in parts))
+        triangle = Triangle(indptr[:-1] + 1, indptr[1:], indices, len(entries), not is_lower)
         layout = Layout(triangle, find_levels(triangle))
-        self._adjoint_layouts[is_lower] = layout, layout.pack(sources, indptr)
-        return indptr, indices
+        return Adjoint(layout, layout.pack(sources, triangle.firsts), (indptr, *triangle[1:3]))
 
     def _triangle(self, is_lower: bool) -> Triangle:
-        if is_lower:
-            return Triangle(self.indptr[:-1], self.diagonal, self.indices, True)
-        above = find_diagonal(self.indptr, self.indices)[1]
-        return Triangle(above, self.indptr[1:], self.indices, False)
+        return self.survey.lower if is_lower else self.survey.upper
 
     @np.errstate(all="ignore")
     def _scale_triangle(self, data: Array, recipe: Recipe) -> Factored | Breakdown:
@@ -137,3 +147,9 @@ class Plan:
             return result
         boosted = None if result.boosted is None else CUDA.xp.asarray(result.boosted)
         return Factored(self.load(CUDA.xp.asarray(result.factor.export()), recipe), boosted)
+
+
+def _finished(part: Part) -> Part:
+    """Once a part is kept, a thread on another stream can find it."""
+    launch.finish()
+    return part

@@ -1,9 +1,11 @@
 """Rows in the order of work: by tile if there are tiles, then by level.
 
 A row's place in that order is its position. The rows of a task, which is one warp's work, share a
-level and a width: each gets ``2**bits`` lanes, enough to hold it at `depth` entries a lane, or else
-the whole warp. A kernel that wants more lanes for each row cuts each task into pieces.
+level and a width: each gets ``2**bits`` lanes, enough to meet its demands, or else the whole warp.
+A kernel that wants more lanes for each row cuts each task into pieces.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 import triton
@@ -13,37 +15,55 @@ from mcsparse._arguments import Array
 from mcsparse._backends import CUDA
 from mcsparse._cuda.launch import ceil_div, launch
 from mcsparse._cuda.sparse import warps
+from mcsparse._cuda.sparse.levels import Levels
 from mcsparse._cuda.sparse.pattern import BLOCK, block_of_indices, blocks, first_at_least
 from mcsparse._cuda.sparse.warps import WARP, WARP_BITS
 
 MOST_PIECE_BITS = tl.constexpr(3)
+_KEYS_PER_LEVEL = tl.constexpr(8)  # one for each value of `bits`
+
+
+class Demand(NamedTuple):
+    """Row i's lanes must hold ``stops[i] - firsts[i]`` entries, at `depth` entries each."""
+
+    firsts: Array
+    stops: Array
+    depth: int
 
 
 class Schedule:
-    """Tiles have `tile_rows` consecutive rows, and start at the last row unless `is_lower`."""
+    """Tiles have `tile_rows` consecutive rows, and start at the last row unless `is_lower`.
+
+    If given, `positions` receives each row's position, and `starts` the sum of the first demand's
+    entries before each position.
+    """
 
     def __init__(
         self,
-        levels: Array,
-        widths: Array,
-        depth: int,
+        levels: Levels,
+        demands: tuple[Demand, ...],
         tile_rows: int | None = None,
         is_lower: bool = True,
+        positions: Array | None = None,
+        starts: Array | None = None,
     ) -> None:
-        xp, n = CUDA.xp, len(levels)
-        keys, begins_task = xp.empty(n, np.int64), xp.empty(n + 1, bool)
-        launch(_make_keys, blocks(n), n, levels, widths, depth, int(is_lower), tile_rows or n, keys)
-        self.rows = xp.argsort(keys).astype(np.int32)
-        keys = keys.take(self.rows)
-        launch(_mark_tasks, blocks(n + 1), keys, np.int32(n), begins_task)
-        self.tasks = xp.flatnonzero(begins_task).astype(np.int32)
-        self.bits = keys.take(self.tasks[:-1]).astype(np.int8)
-        self._tiles = xp.empty(0, np.int64)
-        if tile_rows:
-            edges = np.append(np.arange(0, n, tile_rows), n).astype(np.int32)
-            self._tiles = xp.searchsorted(self.tasks, xp.asarray(edges))
-        sizes = len(self.bits), np.int32(bool(tile_rows))
-        self.arguments = self.tasks, self.bits, self.rows, self._tiles, *sizes
+        xp, n = CUDA.xp, len(levels.of_rows)
+        tile = tile_rows or max(n, 1)
+        n_tiles, tile_keys = ceil_div(n, tile), levels.total * _KEYS_PER_LEVEL.value
+        # A radix sort takes a pass for each byte.
+        keys = xp.empty(n, np.promote_types(np.min_scalar_type(-n_tiles * tile_keys), np.int16))
+        launch(_make_keys, blocks(n), n, levels[0], demands, int(is_lower), tile, tile_keys, keys)
+        self.rows, counts = xp.empty(n, np.int32), xp.empty(n + 1, np.int64)
+        arguments = np.int32(n), keys, keys.argsort(), demands[0], self.rows, positions, counts
+        launch(_count, blocks(n + 1), *arguments)
+        totals = counts.cumsum()
+        n_tasks = (totals[n].item() >> 32) - 1
+        self.tasks, self.bits = xp.empty(n_tasks + 1, np.int32), xp.empty(n_tasks, np.int8)
+        self._tiles = xp.empty(n_tiles + 1, np.int64)
+        self._is_tiled = bool(tile_rows)
+        arrays = self.tasks, self.bits, self.rows, self._tiles
+        launch(_list_tasks, blocks(n + 1), n, keys, totals, tile, arrays, starts)
+        self.arguments = *arrays, n_tasks, np.int32(self._is_tiled)
 
     @property
     def nbytes(self) -> int:
@@ -51,7 +71,7 @@ class Schedule:
 
     def programs(self, piece_bits: int, team: int) -> int:
         """One for each tile, or without tiles, a warp for each piece."""
-        if len(self._tiles):
+        if self._is_tiled:
             return len(self._tiles) - 1
         return ceil_div(len(self.bits) << piece_bits, team)
 
@@ -94,28 +114,75 @@ def piece_rows(
 def _make_keys(
     n: tl.tensor,
     levels: tl.tensor,
-    widths: tl.tensor,
-    depth: tl.tensor,
+    demands: tl.tuple,
     is_lower: tl.tensor,
     tile_rows: tl.tensor,
+    tile_keys: tl.tensor,
     keys: tl.tensor,
 ) -> None:
-    """From the top: the tile, 32 bits of level, and a byte for `bits`."""
-    row = block_of_indices()
-    tile = tl.where(is_lower != 0, row, n - 1 - row) // tile_rows
-    key = (tile << 40) + (tl.load(levels + row, row < n).to(tl.int64) << 8)
-    width = tl.load(widths + row, row < n)
+    """Keys order the rows by tile, then level, then `bits`."""
+    row, lanes = block_of_indices(), tl.zeros((BLOCK,), tl.int32)
+    key = tl.where(is_lower != 0, row, n - 1 - row) // tile_rows * tile_keys
+    key += tl.load(levels + row, row < n).to(tl.int64) * _KEYS_PER_LEVEL
+    for k in tl.static_range(len(demands)):
+        size = _size(demands[k], row, row < n)
+        lanes = tl.maximum(lanes, tl.cdiv(size, demands[k][2]).to(tl.int32))
     for bit in tl.static_range(WARP_BITS):
-        key += (width > (depth << bit)).to(tl.int64)
+        key += (lanes > 1 << bit).to(tl.int64)
     tl.store(keys + row, key, row < n)
 
 
 @triton.jit
-def _mark_tasks(keys: tl.tensor, n: tl.tensor, begins_task: tl.tensor) -> None:
-    """A last mark ends the last task."""
+def _count(
+    n: tl.tensor,
+    keys: tl.tensor,
+    order: tl.tensor,
+    demand: tl.tuple,
+    rows: tl.tensor,
+    positions: tl.tensor,
+    counts: tl.tensor,
+) -> None:
+    """Two counts share an int64, and so one running sum: tasks that begin, and entries passed.
+
+    A last mark ends the last task.
+    """
+    position, low = block_of_indices(), tl.zeros((BLOCK,), tl.int32)
+    row = tl.load(order + position, position < n, other=0)
+    tl.store(rows + position, row, position < n)
+    if positions is not None:
+        tl.store(positions + row, position, position < n)
+    key = tl.load(keys + row, position < n, other=0)
+    rank = position - first_at_least(keys, low, low + n, key, order)
+    begins_task = ((rank << key % _KEYS_PER_LEVEL) % WARP == 0) | (position == n)
+    follows = (position > 0) & (position <= n)
+    passed = _size(demand, tl.load(order + position - 1, follows, other=0), follows)
+    tl.store(counts + position, (begins_task.to(tl.int64) << 32) + passed, position <= n)
+
+
+@triton.jit
+def _list_tasks(
+    n: tl.tensor,
+    keys: tl.tensor,
+    totals: tl.tensor,
+    tile_rows: tl.tensor,
+    schedule: tl.tuple,
+    starts: tl.tensor,
+) -> None:
+    tasks, bits, rows, tiles = schedule
     position = block_of_indices()
-    key = tl.load(keys + position, position < n, other=0)
-    low = tl.zeros((BLOCK,), tl.int32)
-    rank = position - first_at_least(keys, low, low + n, key)
-    is_marked = ((rank << (key & 7)) % WARP == 0) | (position == n)
-    tl.store(begins_task + position, is_marked, position <= n)
+    total = tl.load(totals + position, position <= n, other=0)
+    if starts is not None:
+        tl.store(starts + position, total.to(tl.int32), position <= n)
+    task = tl.load(totals + position - 1, (position > 0) & (position <= n), other=0) >> 32
+    begins_task = total >> 32 > task
+    tl.store(tasks + task, position, begins_task)
+    has_row = begins_task & (position < n)
+    key = tl.load(keys + tl.load(rows + position, has_row, other=0), has_row, other=0)
+    tl.store(bits + task, key % _KEYS_PER_LEVEL, has_row)
+    begins_tile = begins_task & ((position % tile_rows == 0) | (position == n))
+    tl.store(tiles + tl.cdiv(position, tile_rows), task, begins_tile)
+
+
+@triton.jit
+def _size(demand: tl.tuple, row: tl.tensor, mask: tl.tensor) -> tl.tensor:
+    return tl.load(demand[1] + row, mask, other=0) - tl.load(demand[0] + row, mask, other=0)

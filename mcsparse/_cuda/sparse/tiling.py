@@ -9,6 +9,7 @@ import numpy as np
 from mcsparse._arguments import Array
 from mcsparse._backends import CUDA
 from mcsparse._cuda.launch import ceil_div, multiprocessors
+from mcsparse._cuda.sparse.levels import Levels
 
 # Microseconds on an H100; only their ratios matter.
 _BETWEEN_PROGRAMS = 1.0
@@ -20,15 +21,16 @@ _ENTRIES_PER_TASK = 100
 _SAMPLES = 32  # from each tile
 
 
-def tile_rows(levels: Array, n_levels: int, n_entries: int) -> int | None:
+def tile_rows(levels: Levels, n_entries: int) -> int | None:
     """The rows in a tile, or None where it is faster to go level by level."""
-    n, work = len(levels), n_entries + len(levels)
+    n, n_levels = len(levels.of_rows), levels.total
+    work = n_entries + n
     n_tiles = min(multiprocessors(), ceil_div(work, _FEWEST_ENTRIES), n)
     busy_time = _TASK * work / _ENTRIES_PER_TASK
     untiled = max(n_levels * _BETWEEN_PROGRAMS, busy_time / multiprocessors())
     if n_levels <= n_tiles:
         return None
-    overlap = max(_spans(levels, n_tiles).sum() / n_levels, 1)
+    overlap = max(_spans(levels.of_rows, n_tiles).sum() / n_levels, 1)
     tiled = n_tiles * _BETWEEN_PROGRAMS + max(n_levels * _WITHIN_PROGRAM, busy_time / overlap)
     return ceil_div(n, n_tiles) if tiled < untiled else None
 

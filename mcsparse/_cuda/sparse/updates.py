@@ -2,11 +2,11 @@
 
 For each column k left of the diagonal in turn, every later entry j subtracts the row's entry k
 times a finished entry, if the pattern has one: (k, j) for ILU, and the conjugate of (j, k) for IC.
-The lanes look for a batch of those before they wait for them, so that little is left to do once
-they arrive.
+The lanes look for several batches of those before they wait for any, so that little is left to do
+once they arrive.
 
-`partners` lists the columns j of each k, beside the values. For ILU that is the factor itself. For
-IC it is the adjoint of the unscaled factor, and from `first_scale` on, each row's S.
+`partners` lists for each k the diagonal, which holds its scale S, and then the columns j, beside
+the values. For ILU that is the factor itself. For IC it is the adjoint of the unscaled factor.
 """
 
 import triton
@@ -16,7 +16,7 @@ from mcsparse._cuda import scalars
 from mcsparse._cuda.scalars import Number
 from mcsparse._cuda.sparse import exchange, warps
 
-_SEARCHES = tl.constexpr(8)  # at once; each takes several registers
+BATCH = tl.constexpr(4)  # sources that are searched together, and awaited together
 
 
 @triton.jit
@@ -25,8 +25,7 @@ def subtract(
     columns: tl.tuple,
     source: tl.tensor,
     multiplier: Number,
-    row: tl.tensor,
-    bits: tl.tensor,
+    task: tl.tuple,
     partners: tl.tuple,
     IS_IC: tl.constexpr,
 ) -> tl.tuple:
@@ -34,38 +33,67 @@ def subtract(
 
     With no `multiplier`, the sources are the entries `w[0]`. IC scales those as their turn comes,
     and publishes them at once: a later row needs this row's first entries for its own first ones.
+    `task` holds the row, its `bits`, and a value to wait for before any other, or -1.
     """
-    firsts, stops, indices, values, first_scale = partners
+    row, bits, gate = task
+    diagonals, stops, indices, values = partners
     is_source, member = source >= 0, warps.lane() & ((1 << bits) - 1)
-    low = tl.load(firsts + source, is_source, other=0) + (0 if IS_IC else 1)
-    count = tl.load(stops + source, is_source, other=low) - low
-    low = tl.where(count > 0, low, 0)
-    BATCH: tl.constexpr = min(4, _SEARCHES // len(w))
+    diagonal = tl.load(diagonals + source, is_source, other=-1)
+    count = tl.load(stops + source, is_source, other=0) - diagonal - 1
+    low = tl.where(count > 0, diagonal + 1, 0)
+    AHEAD: tl.constexpr = 4 if len(w) == 1 else 2  # batches; more would take too many registers
+    WIDTH: tl.constexpr = BATCH * len(w)
     SCALES: tl.constexpr = IS_IC and multiplier is None
     if SCALES:
         own_place = _find(indices, [(low, count, row)])[0]
-    for done in range(0, warps.maximum(tl.where(is_source, member + 1, 0)), BATCH):
-        holder, searches = warps.lane() - member + done, []
-        for t in tl.static_range(BATCH):
-            first = warps.shuffle(low, holder + t, "idx")
-            size = tl.where(done + t < 1 << bits, warps.shuffle(count, holder + t, "idx"), 0)
-            searches += [(first, size, column) for column in columns]
-        places = _find(indices, searches)
-        is_due = is_source & (member >= done) & (member < done + BATCH)
-        if SCALES:
-            places += [tl.where(is_due, first_scale + source, -1)]
-        finished = exchange.wait(values, 1, places, None, len(w[0]))
-        for t in tl.static_range(BATCH):
-            own = w[0] if multiplier is None else multiplier
+    n_sources = warps.maximum(tl.where(is_source, member + 1, 0))
+    for window in range(0, n_sources, AHEAD * BATCH):
+        n_batches = tl.minimum(tl.cdiv(n_sources - window, BATCH), AHEAD)
+        stack = []  # of places, in registers; the first batch ends on top
+        for _ in tl.static_range(AHEAD * WIDTH):
+            stack += [low]
+        for batch in range(n_batches):
+            done = window + (n_batches - 1 - batch) * BATCH
+            found = _places(indices, low, count, columns, done, bits)
+            stack = found + stack[: (AHEAD - 1) * WIDTH]
+        exchange.wait(values, 1, (gate,), None, len(w[0]))
+        gate = gate * 0 - 1
+        for batch in range(n_batches):
+            done = window + batch * BATCH
+            places, stack = stack[:WIDTH], stack[WIDTH:] + stack[(AHEAD - 1) * WIDTH :]
+            is_due = is_source & (member >= done) & (member < done + BATCH)
             if SCALES:
-                own = scalars.scale(own, finished[len(places) - 1][0])
-            weight = exchange.from_lane(own, holder + t)
-            w = _minus(w, weight, finished[t * len(w) :], places[t * len(w) :], IS_IC)
-        if SCALES:
-            scaled = scalars.scale(w[0], finished[len(places) - 1][0])
-            exchange.publish(values, own_place, scaled, is_due)
-            w = [scalars.where(is_due, scaled, w[0])] + w[1:]  # noqa: RUF005 (Triton cannot unpack)
+                places += [tl.where(is_due, diagonal, -1)]
+            finished = exchange.wait(values, 1, places, None, len(w[0]))
+            for t in tl.static_range(BATCH):
+                own = w[0] if multiplier is None else multiplier
+                if SCALES:
+                    own = scalars.scale(own, finished[WIDTH][0])
+                weight = exchange.from_lane(own, warps.lane() - member + done + t)
+                w = _minus(w, weight, finished[t * len(w) :], places[t * len(w) :], IS_IC)
+            if SCALES:
+                scaled = scalars.scale(w[0], finished[WIDTH][0])
+                exchange.publish(values, own_place, scaled, is_due)
+                w = [scalars.where(is_due, scaled, w[0])] + w[1:]  # noqa: RUF005 (no unpacking)
     return w
+
+
+@triton.jit
+def _places(
+    indices: tl.tensor,
+    low: tl.tensor,
+    count: tl.tensor,
+    columns: tl.tuple,
+    done: tl.tensor,
+    bits: tl.tensor,
+) -> tl.tuple:
+    """The partners of these `columns`, for each source in the batch after the first `done`."""
+    holder, searches = (warps.lane() >> bits << bits) + done, []
+    for t in tl.static_range(BATCH):
+        first = warps.shuffle(low, holder + t, "idx")
+        size = tl.where(done + t < 1 << bits, warps.shuffle(count, holder + t, "idx"), 0)
+        searches += [(first, size, column) for column in columns]
+    return _find(indices, searches)
 
 
 @triton.jit
