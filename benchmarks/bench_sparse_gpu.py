@@ -34,6 +34,7 @@ MAIN = {
 OURS = {"ic": mcsparse.ichol0, "ilu": mcsparse.ilu0}
 STEPS = "Set-up", "Refactor", "Apply"
 RTOL = 1e-8
+UNSTABLE = 1e20  # with a larger `condest`, rounding alone sets two factors apart
 
 
 def milliseconds(calls, seconds=0.03, rounds=2):
@@ -67,7 +68,10 @@ def compare(A, kind):
     for ours, theirs in steps:
         times = milliseconds({"ours": ours, **dict(enumerate(theirs))})
         pairs.append((min(times[i] for i in range(len(theirs))), times["ours"]))
-    check(M @ b, peers[0].x, np.finfo(A.dtype).eps ** 0.5)
+    x, L, U, tolerance = M @ b, M.L, M.U, np.finfo(A.dtype).eps ** 0.5
+    assert (abs(L @ (U @ x) - b) <= tolerance * (abs(L) @ (abs(U) @ abs(x)))).all()
+    if M.condest() < UNSTABLE:
+        check(x, peers[0].x, tolerance)
     return M, pairs
 
 

@@ -118,5 +118,5 @@ def _as_tensors(types: Any, values: Iterator) -> Any:
     if isinstance(types, frozenset):
         return next(iter(types))
     kind, value = tl.str_to_ty(types.partition(":")[0], None), next(values)
-    data = np.uint64(launch.address(value)) if kind.is_ptr() else value
+    data = np.uint64(value.ctypes.data) if kind.is_ptr() else value
     return tl.tensor(interpreter.TensorHandle(np.array([data]), kind), kind)

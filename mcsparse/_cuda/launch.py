@@ -36,7 +36,12 @@ _TYPES: dict[Any, str] = {
     for name in names
 }
 _SCALAR_TYPES = {int: "i64", float: "fp64"} | {dtype.type: code for dtype, code in _TYPES.items()}
+_CONSTANT_TYPES = {type(None), tl.constexpr}
 _VECTOR_BYTES = 16
+_POINTER_TYPES = {
+    dtype: (f"*{code}:{dtype.itemsize}", f"*{code}:{_VECTOR_BYTES}")
+    for dtype, code in _TYPES.items()
+}
 _UNUSED_SCRATCH = (0, 0)  # Triton appends two pointers to every kernel's parameters
 
 
@@ -72,44 +77,40 @@ def _prepare(kernel: Any, grid: tuple, count: int, arguments: tuple, constants: 
 
 def _bind(kernel: Any, grid: tuple, arguments: tuple, constants: dict) -> functools.partial:
     values: list = []
-    types = describe(arguments, values)
-    function, block, shared = _load(kernel, types, tuple(constants.items()), current_device())
+    device = current_device()
+    types = describe(arguments, values, device)
+    function, block, shared = _load(kernel, types, tuple(constants.items()), device)
     return functools.partial(function, grid, block, (*values, *_UNUSED_SCRATCH), shared_mem=shared)
 
 
-def describe(arguments: tuple, values: list) -> tuple:
+def describe(arguments: tuple, values: list, device: int = 0) -> tuple:
     """The types of `arguments`, nested alike. What the kernel gets at run time goes to `values`."""
     types: list = []
     for argument in arguments:
-        if scalar := _SCALAR_TYPES.get(type(argument)):
-            types.append(scalar)
-        elif isinstance(argument, tuple):
-            types.append(describe(argument, values))
-            continue
-        elif argument is None or isinstance(argument, tl.constexpr):
+        kind = type(argument)
+        if kind in _SCALAR_TYPES:
+            types.append(_SCALAR_TYPES[kind])
+        elif kind in _CONSTANT_TYPES:
             types.append(frozenset([getattr(argument, "value", None)]))
             continue
+        elif issubclass(kind, tuple):
+            types.append(describe(argument, values, device))
+            continue
         else:
-            dtype = argument.dtype
-            alignment = dtype.itemsize if address(argument) % _VECTOR_BYTES else _VECTOR_BYTES
-            types.append(_pointer_type(dtype, alignment))
+            is_aligned = not address(argument, device) % _VECTOR_BYTES
+            types.append(_POINTER_TYPES[argument.dtype][is_aligned])
         values.append(argument)
     return tuple(types)
 
 
-@functools.cache
-def _pointer_type(dtype: np.dtype, alignment: int) -> str:
-    return f"*{_TYPES[dtype]}:{alignment}"
-
-
-def address(array: Any) -> int:
+def address(array: Any, device: int) -> int:
     """Where the array's first element lies. A kernel would crash on another device's memory."""
     if isinstance(array, np.ndarray):
         return array.ctypes.data
     memory = array.data
-    if memory.ptr and memory.device_id != current_device():
+    if memory.device_id != device and memory.ptr:
         raise ValueError(
-            f"an array is on GPU {memory.device_id} but the current device is {current_device()}; "
+            f"an array is on GPU {memory.device_id} but the current device is {device}; "
             "move it, or make the call inside `with array.device:`"
         )
     return memory.ptr
@@ -171,7 +172,7 @@ def set_bits(array: Any) -> None:
 
 
 def finish() -> None:
-    """Wait for the current stream, so that threads on other streams may use what it made."""
+    """Wait for the current stream."""
     CUDA.xp.cuda.get_current_stream().synchronize()
 
 

@@ -56,8 +56,9 @@ def _queue(band: Band, B: Array, out: Array) -> tuple[Layout, Array]:
     """Queue the solve. The flags will say which systems failed, and last whether any did."""
     arrays = (*band.diagonals, B, out)
     geometry = tuple([(array.shape, array.strides) for array in arrays])
-    addresses = [launch.address(array) for array in arrays]
-    plan = make_plan(geometry, out.dtype, band.method, band.periodic, launch.current_device())
+    device = launch.current_device()
+    addresses = [launch.address(array, device) for array in arrays]
+    plan = make_plan(geometry, out.dtype, band.method, band.periodic, device)
     if math.gcd(plan.stride_divisor, *addresses) % out.itemsize:
         raise ValueError(
             f"the entries of a {out.dtype} array on the GPU must lie at multiples of "
@@ -65,7 +66,7 @@ def _queue(band: Band, B: Array, out: Array) -> tuple[Layout, Array]:
         )
     flags = CUDA.xp.zeros(plan.layout.systems + 1, bool)
     scratch = CUDA.xp.empty(plan.scratch_bytes, np.uint8) if plan.scratch_bytes else flags
-    memory = (*addresses, launch.address(flags), launch.address(scratch))
+    memory = (*addresses, launch.address(flags, device), launch.address(scratch, device))
     for queue in plan.launches:
         queue(memory)
     return plan.layout, flags

@@ -16,8 +16,9 @@ WIDE = 3000  # systems: enough to give each a single thread
 LARGE = 2**21  # unknowns: enough to fill the device, and to repay more launches
 SWEEP_SHARED_BYTES = 64 * 1024  # three programs fit on a multiprocessor
 LINE = 128  # bytes: what memory delivers best
-TILE_THREADS = (128, 256)
 _REGISTERS = 2**16  # on a multiprocessor
+_MOST_ROWS = 16  # of a chunk; the others divide it
+_MOST_REGISTERS = 255  # of a thread
 
 
 class Tiling(NamedTuple):
@@ -38,15 +39,25 @@ class Step(NamedTuple):
     tiling: Tiling
     shared_bytes: int = 0
     scratch_bytes: int = 0
-    registers: int = 255  # the most for each thread
+    registers: int = _MOST_REGISTERS
+
+
+class Shape(NamedTuple):
+    """Of a program that solves tiles."""
+
+    rows: int  # of each thread
+    threads: int
+    registers: int
+    speed: float  # beside the other shapes, if every thread has work
 
 
 def choose(layout: Layout, dtype: np.dtype, method: str, periodic: bool) -> list[Step]:
     """The steps that solve a batch, in order."""
     variant = Variant(layout.reach, method, periodic, dtype)
     solve = _sweep if _suits_sweep(variant, layout) else _tiles
-    if not _repays_dominance_check(variant, layout):
-        return [solve(variant, layout)]
+    direct = solve(variant, layout)
+    if not _repays_dominance_check(direct, layout):
+        return [direct]
     sample = Step("sample", variant, _tiling(variant, layout.systems, 1, variant.threads, 1))
     dominant = _tiles(replace(variant, method="nopivot", serves="dominant"), layout)
     return [sample, dominant, solve(replace(variant, serves="rest"), layout)]
@@ -56,7 +67,8 @@ def above(step: Step) -> Step:
     """The step that solves the system of the links that the tiles of `step` leave."""
     below, links = step.variant, int(step.tiling.tiles)
     variant = Variant(below.reach, below.method, below.periodic, below.dtype, ragged=below.ragged)
-    return _tile_step(variant, step.tiling.systems, links, max(variant.threads // links, 1))
+    width = max(variant.threads // links, 1)
+    return _tile_step(variant, step.tiling.systems, links, width, _MOST_REGISTERS)
 
 
 def _is_costly(variant: Variant) -> bool:
@@ -69,36 +81,38 @@ def _suits_sweep(variant: Variant, layout: Layout) -> bool:
     return not variant.periodic and (layout.m <= SHORT or (_is_costly(variant) and wide))
 
 
-def _repays_dominance_check(variant: Variant, layout: Layout) -> bool:
-    large = layout.m > SHORT and layout.m * layout.systems >= LARGE
-    return large and _is_costly(variant)
+def _repays_dominance_check(direct: Step, layout: Layout) -> bool:
+    """Rotations also lag where they are complex, or done in each of two passes."""
+    variant, large = direct.variant, layout.m > SHORT and layout.m * layout.systems >= LARGE
+    lags = _is_costly(variant) or variant.dtype.kind == "c" or int(direct.tiling.tiles) > 1
+    return large and lags and variant.method != "nopivot"
 
 
-def _chunk_rows(variant: Variant) -> int:
-    """As many as a thread's registers hold."""
-    heavy = variant.dtype.itemsize == 16 or (variant.reloads and variant.dtype.kind == "c")
-    return 8 if heavy else 16
+def _shapes(variant: Variant) -> list[Shape]:
+    """The first serves systems that fit in none.
 
-
-def _suits_half_chunks(variant: Variant, layout: Layout) -> bool:
-    """A system's threads read it together, and too few of them would fetch it in scraps."""
-    is_plain = variant.reach == 1 and variant.dtype.kind == "f" and not variant.periodic
-    return is_plain and layout.along and layout.m <= (512 if variant.method == "nopivot" else 128)
+    A thread with few registers lets more run at once, but then a tile holds fewer rows.
+    """
+    itemsize, is_dense = variant.dtype.itemsize, variant.reach > 1 and variant.has_full_links
+    if itemsize == 4 and not is_dense:
+        speeds = {(16, 128): 1, (16, 256): 0.9, (16, 512): 0.8, (8, 128): 0.85}
+        return [Shape(*size, 128, speed) for size, speed in speeds.items()]
+    rows = 8 if itemsize == 16 or (itemsize == 8 and is_dense) else 16
+    small = Shape(rows, 128, 168 if is_dense and itemsize < 16 else _MOST_REGISTERS, 1)
+    large = Shape(rows, 256, _MOST_REGISTERS, 0.85)
+    if is_dense or (itemsize == 16 and (variant.reach > 1 or variant.method != "nopivot")):
+        return [small, large]
+    return [Shape(rows // 2, 128, 128, 1.1 if variant.staged else 0.9), small, large]
 
 
 def _block_rows(variant: Variant) -> int:
-    """The same in a sweep, which holds two blocks at a time."""
+    """As many as a thread's registers hold twice over."""
     return 2 if variant.dtype.itemsize == 16 else 8
 
 
 def _bundle(variant: Variant, layout: Layout) -> int:
     many = layout.systems > 1 and layout.m * layout.systems >= LARGE
     return 2 if many and variant.reach == 1 and layout.has_one_matrix else 1
-
-
-def _registers(variant: Variant) -> int:
-    is_plain = variant.reach == 1 and variant.dtype.kind == "f" and variant.bundle == 1
-    return 128 if is_plain and (variant.dtype == np.float32 or variant.rows == 8) else 255
 
 
 def _sweep(variant: Variant, layout: Layout) -> Step:
@@ -121,35 +135,31 @@ def _tiles(variant: Variant, layout: Layout) -> Step:
     # the diagonals (-1, 1, 1). Rotations do not.
     if variant.method == "pivot":
         variant = replace(variant, method="qr")
-    rows, bundle = _chunk_rows(variant), _bundle(variant, layout)
-    if bundle == 1 and _suits_half_chunks(variant, layout):
-        rows = 8
-    ragged = variant.periodic and not variant.pads_ring and m % rows > 0
-    variant = replace(variant, rows=rows, staged=layout.along, ragged=ragged, bundle=bundle)
-    leaves = cdiv(m, rows)
+    ragged = variant.periodic and not variant.pads_ring and m % _MOST_ROWS > 0
+    variant = replace(variant, staged=layout.along, ragged=ragged, bundle=_bundle(variant, layout))
     narrowest = 1 if layout.along else min(SECTOR // itemsize, systems)
-    small, large = (replace(variant, threads=threads) for threads in TILE_THREADS)
 
-    def width(variant: Variant) -> int:
-        return variant.threads // leaves // narrowest * narrowest
+    def shaped(shape: Shape) -> Variant:
+        return replace(variant, rows=shape.rows, threads=shape.threads)
 
-    def merit(variant: Variant) -> float:
-        """The share of threads with work, less for large programs and for lone sectors."""
-        lone = not layout.along and width(variant) * itemsize < 2 * SECTOR
-        share = min(width(variant), systems) * leaves / variant.threads
-        return share * (0.85 if variant is large else 1) * (0.75 if lone else 1)
+    def width(shape: Shape) -> int:
+        return shape.threads // cdiv(m, shape.rows) // narrowest * narrowest
 
-    fits = large.plane_bytes * bundle < launch.shared_limit()
-    best = max([small, large] if fits else [small], key=merit)
+    def merit(shape: Shape) -> float:
+        """Less for idle threads, and where neighbouring threads would fetch only scraps."""
+        fits = shaped(shape).plane_bytes * variant.bundle < launch.shared_limit()
+        share = min(width(shape), systems) * m / (shape.threads * shape.rows)
+        run = (cdiv(m, shape.rows) if layout.along else width(shape)) * itemsize
+        useful = 1 if run >= 2 * SECTOR else 0.75 if run >= SECTOR else 0.6
+        return fits * share * useful * shape.speed
+
+    best = max(_shapes(variant), key=merit)
     across = width(best) or (1 if layout.along else min(LINE // itemsize, systems))
-    return _tile_step(best, systems, leaves, across)
+    return _tile_step(shaped(best), systems, cdiv(m, best.rows), across, best.registers)
 
 
-def _tile_step(variant: Variant, systems: int, leaves: int, width: int) -> Step:
-    registers = _registers(variant)
-    tiling = _tiling(
-        variant, systems, leaves, width, max(_REGISTERS // (registers * variant.threads), 1)
-    )
+def _tile_step(variant: Variant, systems: int, leaves: int, width: int, registers: int) -> Step:
+    tiling = _tiling(variant, systems, leaves, width, _REGISTERS // (registers * variant.threads))
     links = systems * int(tiling.tiles) * variant.link_size * variant.dtype.itemsize
     return Step("tiles", variant, tiling, variant.plane_bytes * variant.bundle, links, registers)
 

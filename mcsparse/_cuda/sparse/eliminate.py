@@ -81,8 +81,16 @@ def eliminate(plan: "Plan", data: Array, recipe: Recipe) -> Elimination:
         SLOTS=slots,
         PARTS=scalars.parts(data.dtype),
         num_warps=TEAM,
+        maxnreg=_registers(slots, data.dtype, is_ic),
     )
     return Elimination(factor, first_bad, bad_pivots, is_boosted)
+
+
+def _registers(slots: int, dtype: np.dtype, is_ic: bool) -> int:
+    """Left to itself, the assembler spills some, which lengthens each row's wait."""
+    if dtype.kind == "c":
+        return 80 if slots == 1 else 128
+    return 64 if slots == 1 else 80 if slots == 2 and not is_ic else 128
 
 
 @triton.jit

@@ -9,7 +9,8 @@ import triton.language as tl
 
 from mcsparse._arguments import Array
 from mcsparse._backends import CUDA
-from mcsparse._cuda import launch, scalars
+from mcsparse._cuda import scalars
+from mcsparse._cuda.launch import launch
 from mcsparse._cuda.sparse.exchange import unset
 from mcsparse._cuda.sparse.pattern import block_of_indices, blocks
 from mcsparse._cuda.sparse.rearrange import gather
@@ -38,7 +39,7 @@ class Factor:
         return sum(array.nbytes for array in arrays if array is not None)
 
     def astype(self, dtype: np.dtype) -> "Factor":
-        return Factor(self._plan, self.export().astype(dtype), self._recipe)
+        return self._plan.load(self.export().astype(dtype), self._recipe)
 
     def first_unusable_row(self) -> int | None:
         xp, plan, data = CUDA.xp, self._plan, self.export()
@@ -75,10 +76,9 @@ class Factor:
 
     @functools.cached_property
     def _adjoint_sweeps(self) -> list[Sweep]:
-        data = self.export()
-        sweeps = [self._adjoint_sweep(data, is_lower) for is_lower in reversed(self._sides)]
-        launch.finish()
-        return sweeps
+        with self._plan.growing():
+            data = self.export()
+            return [self._adjoint_sweep(data, is_lower) for is_lower in reversed(self._sides)]
 
     def _sweep(self, data: Array, is_lower: bool) -> Sweep:
         layout = self._plan.layout(is_lower)
@@ -98,7 +98,7 @@ class Factor:
         n = len(rows)
         scale = CUDA.xp.empty(n, data.dtype)
         arguments = data, self._plan.diagonal, rows, n, scale
-        launch.launch(_take_diagonal, blocks(n), *arguments, PARTS=scalars.parts(data.dtype))
+        launch(_take_diagonal, blocks(n), *arguments, PARTS=scalars.parts(data.dtype))
         return scale
 
 

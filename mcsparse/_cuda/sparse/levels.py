@@ -65,17 +65,17 @@ def _find_levels(
             refilled += (tl.load(indices + entry + step * t, is_idle & (t < left), columns[t]),)
         entry += tl.where(is_idle & (left > 0), step * _BATCH, 0)
         left -= tl.where(is_idle & (left > 0), _BATCH, 0)
-        columns, is_stuck = refilled, warps.any_lane(is_open)
-        while is_stuck & (polls < PATIENCE):
-            was_waiting = _highest(columns) >= 0
-            columns, least = _polled(levels, columns, least, own, step)
-            is_stuck = ~warps.any_lane(was_waiting & (_highest(columns) < 0))
-            is_stuck &= warps.any_lane(was_waiting) & (polls > 0)
-            polls += 1
+        columns, least = _polled(levels, refilled, least, own, step)
         is_known = (_highest(columns) < 0) & (left <= 0)
         level = _running_max(tl.where(is_known, least - lane, _UNKNOWN), head)
         warps.write(levels + row, level + lane, is_open & (level < _UNKNOWN))
         is_open &= level >= _UNKNOWN
+        # Idle warps would crowd out those with work, so they watch just one column in each lane.
+        awaited = _highest(columns)
+        is_stuck = warps.any_lane(is_open) & ~warps.any_lane((awaited < 0) & (left > 0))
+        while is_stuck & (polls < PATIENCE):
+            is_stuck = ~warps.any_lane(_level_of(levels, awaited, own, step) >= 0)
+            polls += 1
     warps.write_minimum(levels + n, n - 1 - warps.maximum(level + lane), lane == 0)
 
 
@@ -84,17 +84,19 @@ def _polled(
     levels: tl.tensor, columns: tl.tuple, least: tl.tensor, own: tl.tensor, step: tl.tensor
 ) -> tl.tuple:
     """The columns whose levels are still unknown, and the least level that the others allow."""
-    unknown, found, remaining = tl.full((), -1, tl.int32), (), ()
+    found, remaining = [_level_of(levels, column, own, step) for column in columns], ()
     for t in tl.static_range(_BATCH):
-        address, is_own = levels + columns[t], (columns[t] - own) * step >= 0
-        near = warps.read(address, (columns[t] >= 0) & is_own, unknown, "cta")
-        far = warps.read(address, (columns[t] >= 0) & ~is_own, unknown, "gpu")
-        found += ((near, far),)
-    for t in tl.static_range(_BATCH):
-        level = tl.maximum(found[t][0], found[t][1])
-        least = tl.maximum(least, level + 1)
-        remaining += (tl.where(level < 0, columns[t], -1),)
+        least = tl.maximum(least, found[t] + 1)
+        remaining += (tl.where(found[t] < 0, columns[t], -1),)
     return remaining, least
+
+
+@triton.jit
+def _level_of(levels: tl.tensor, column: tl.tensor, own: tl.tensor, step: tl.tensor) -> tl.tensor:
+    """-1 while it is unknown, and for column -1."""
+    level, is_own = tl.full((), -1, tl.int32), (column - own) * step >= 0
+    level = warps.read(levels + column, (column >= 0) & is_own, level, "cta")
+    return warps.read(levels + column, (column >= 0) & ~is_own, level, "gpu")
 
 
 @triton.jit

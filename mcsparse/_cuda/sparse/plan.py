@@ -1,7 +1,10 @@
 """What the GPU derives from a pattern, and the numeric factorizations on it."""
 
+import contextlib
 import functools
-from typing import NamedTuple, TypeVar, cast
+import threading
+from collections.abc import Iterator
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -15,8 +18,6 @@ from mcsparse._cuda.sparse.levels import find_levels
 from mcsparse._cuda.sparse.pattern import Triangle, entry_rows, survey
 from mcsparse._cuda.sparse.rearrange import by_row
 from mcsparse._sparse.interface import Breakdown, Factored, Recipe
-
-Part = TypeVar("Part")
 
 
 class Adjoint(NamedTuple):
@@ -37,10 +38,21 @@ class Plan:
         self.from_diagonal = self.diagonal, self.survey.upper.stops, indices
         self._layouts: dict[bool, Layout] = {}
         self._adjoints: dict[bool, Adjoint] = {}
+        self._lock = threading.RLock()
+
+    @contextlib.contextmanager
+    def growing(self) -> Iterator[None]:
+        """Hides the parts that are made on demand from other streams, until they are finished."""
+        with self._lock:
+            try:
+                yield
+            finally:
+                launch.finish()
 
     @property
     def n_levels(self) -> int:
-        return self.layout(True).n_levels
+        with self.growing():
+            return self.layout(True).n_levels
 
     @property
     def nbytes(self) -> int:
@@ -51,16 +63,18 @@ class Plan:
         return sum({id(part): part.nbytes for part in parts}.values())
 
     def prepare(self) -> None:
-        _ = self.agenda
+        with self.growing():
+            _ = self.agenda
 
     def factor(self, data: Array, recipe: Recipe, workers: int | None) -> Factored | Breakdown:
         if recipe.kind in ("lower", "upper"):
             return self._scale_triangle(data, recipe)
-        if recipe.modified or self.agenda.longest_row[recipe.kind] > LONGEST_ROW:
-            return self._factor_on_host(data, recipe, workers)
-        scaled, first_bad, bad_pivots, is_boosted = eliminate(self, data, recipe)
-        limit = self.structural_zero
-        factor = self.load(scaled, recipe) if limit is None else None  # queued before the wait
+        with self.growing():
+            if recipe.modified or self.agenda.longest_row[recipe.kind] > LONGEST_ROW:
+                return self._factor_on_host(data, recipe, workers)
+            scaled, first_bad, bad_pivots, is_boosted = eliminate(self, data, recipe)
+            limit = self.structural_zero
+            factor = Factor(self, scaled, recipe) if limit is None else None
         if (row := first_bad.item()) >= 0:
             return Breakdown(row, complex(bad_pivots[row]))
         if factor is None:
@@ -68,26 +82,26 @@ class Plan:
         return Factored(factor, None if is_boosted is None else CUDA.xp.flatnonzero(is_boosted))
 
     def load(self, data: Array, recipe: Recipe) -> Factor:
-        return Factor(self, data, recipe)
+        with self.growing():
+            return Factor(self, data, recipe)
 
     @functools.cached_property
     def agenda(self) -> Agenda:
         """The lower layout is made with it, since finding the levels is the slowest step."""
         levels = find_levels(self.survey.lower)
         if True not in self._layouts:
-            self._layouts[True] = _finished(Layout(self.survey.lower, levels))
-        return _finished(Agenda(self, levels))
+            self._layouts[True] = Layout(self.survey.lower, levels)
+        return Agenda(self, levels)
 
     def layout(self, is_lower: bool) -> Layout:
         if is_lower not in self._layouts:
             triangle = self._triangle(is_lower)
-            self._layouts[is_lower] = _finished(Layout(triangle, find_levels(triangle)))
+            self._layouts[is_lower] = Layout(triangle, find_levels(triangle))
         return self._layouts[is_lower]
 
     def adjoint(self, is_lower: bool) -> Adjoint:
         if is_lower not in self._adjoints:
-            adjoint = self._mirrored(is_lower) or self._transposed(is_lower)
-            self._adjoints[is_lower] = _finished(adjoint)
+            self._adjoints[is_lower] = self._mirrored(is_lower) or self._transposed(is_lower)
         return self._adjoints[is_lower]
 
     def pack(self, data: Array, is_lower: bool) -> Array:
@@ -147,9 +161,3 @@ class Plan:
             return result
         boosted = None if result.boosted is None else CUDA.xp.asarray(result.boosted)
         return Factored(self.load(CUDA.xp.asarray(result.factor.export()), recipe), boosted)
-
-
-def _finished(part: Part) -> Part:
-    """Once a part is kept, a thread on another stream can find it."""
-    launch.finish()
-    return part
