@@ -82,9 +82,10 @@ def _suits_sweep(variant: Variant, layout: Layout) -> bool:
 
 
 def _repays_dominance_check(direct: Step, layout: Layout) -> bool:
-    """Rotations also lag where they are complex, or done in each of two passes."""
+    """The check adds idle passes, so it pays only where rotations lag far behind memory."""
     variant, large = direct.variant, layout.m > SHORT and layout.m * layout.systems >= LARGE
-    lags = _is_costly(variant) or variant.dtype.kind == "c" or int(direct.tiling.tiles) > 1
+    is_heavy = variant.dtype.itemsize == 16 or int(direct.tiling.tiles) > 1
+    lags = _is_costly(variant) or (layout.along and is_heavy)
     return large and lags and variant.method != "nopivot"
 
 
@@ -98,7 +99,9 @@ def _shapes(variant: Variant) -> list[Shape]:
         speeds = {(16, 128): 1, (16, 256): 0.9, (16, 512): 0.8, (8, 128): 0.85}
         return [Shape(*size, 128, speed) for size, speed in speeds.items()]
     rows = 8 if itemsize == 16 or (itemsize == 8 and is_dense) else 16
-    small = Shape(rows, 128, 168 if is_dense and itemsize < 16 else _MOST_REGISTERS, 1)
+    if variant.dtype == np.float64 and not (variant.staged or variant.periodic):
+        rows = 16  # a tile across systems is shallow, and would leave too many links
+    small = Shape(rows, 128, 168 if rows * itemsize <= 64 else _MOST_REGISTERS, 1)
     large = Shape(rows, 256, _MOST_REGISTERS, 0.85)
     if is_dense or (itemsize == 16 and (variant.reach > 1 or variant.method != "nopivot")):
         return [small, large]

@@ -4,15 +4,10 @@ import functools
 from typing import TYPE_CHECKING
 
 import numpy as np
-import triton
-import triton.language as tl
 
 from mcsparse._arguments import Array
 from mcsparse._backends import CUDA
-from mcsparse._cuda import scalars
-from mcsparse._cuda.launch import launch
 from mcsparse._cuda.sparse.exchange import unset
-from mcsparse._cuda.sparse.pattern import block_of_indices, blocks
 from mcsparse._cuda.sparse.rearrange import gather
 from mcsparse._cuda.sparse.sweep import Sweep
 from mcsparse._sparse.interface import Recipe
@@ -28,9 +23,10 @@ class Factor:
         self.dtype = data.dtype
         self._plan, self._recipe = plan, recipe
         self._sides = {"ilu": (True, False), "upper": (False,)}.get(recipe.kind, (True,))
-        self._sweeps = [self._sweep(data, is_lower) for is_lower in self._sides]
-        if recipe.kind == "ic":
-            self._sweeps.append(self._adjoint_sweep(data, True))
+        scale = self._scale(data)
+        self._sweeps = [self._sweep(data, scale, is_lower) for is_lower in self._sides]
+        if recipe.kind == "ic":  # its scale is real
+            self._sweeps.append(self._adjoint_sweep(data, scale, True))
 
     @property
     def nbytes(self) -> int:
@@ -78,39 +74,21 @@ class Factor:
     def _adjoint_sweeps(self) -> list[Sweep]:
         with self._plan.growing():
             data = self.export()
-            return [self._adjoint_sweep(data, is_lower) for is_lower in reversed(self._sides)]
+            scale = self._scale(data.conj())
+            return [self._adjoint_sweep(data, scale, side) for side in reversed(self._sides)]
 
-    def _sweep(self, data: Array, is_lower: bool) -> Sweep:
-        layout = self._plan.layout(is_lower)
-        return Sweep(
-            layout, self._plan.pack(data, is_lower), self._scale(data, is_lower, layout.rows)
-        )
+    def _scale(self, data: Array) -> Array | None:
+        return None if self._recipe.unit_diagonal else data.take(self._plan.diagonal)
 
-    def _adjoint_sweep(self, data: Array, is_lower: bool) -> Sweep:
+    def _sweep(self, data: Array, scale: Array | None, is_lower: bool) -> Sweep:
+        layout, values = self._plan.layout(is_lower), self._plan.pack(data, is_lower)
+        return Sweep(layout, values, self._carried(scale, is_lower, layout.rows))
+
+    def _adjoint_sweep(self, data: Array, scale: Array | None, is_lower: bool) -> Sweep:
         layout, sources, _ = self._plan.adjoint(is_lower)
-        scale = self._scale(data, is_lower, layout.rows)
-        return Sweep(layout, gather(data, sources), None if scale is None else scale.conj(), True)
+        values = gather(data, sources)
+        return Sweep(layout, values, self._carried(scale, is_lower, layout.rows), scales_last=True)
 
-    def _scale(self, data: Array, is_lower: bool, rows: Array) -> Array | None:
+    def _carried(self, scale: Array | None, is_lower: bool, rows: Array) -> Array | None:
         """The first triangle carries the row scale."""
-        if self._recipe.unit_diagonal or is_lower != self._sides[0]:
-            return None
-        n = len(rows)
-        scale = CUDA.xp.empty(n, data.dtype)
-        arguments = data, self._plan.diagonal, rows, n, scale
-        launch(_take_diagonal, blocks(n), *arguments, PARTS=scalars.parts(data.dtype))
-        return scale
-
-
-@triton.jit
-def _take_diagonal(
-    data: tl.tensor,
-    diagonal: tl.tensor,
-    rows: tl.tensor,
-    n: tl.tensor,
-    taken: tl.tensor,
-    PARTS: tl.constexpr,
-) -> None:
-    position = block_of_indices()
-    entry = tl.load(diagonal + tl.load(rows + position, position < n, other=0)).to(tl.int64)
-    scalars.store(taken, position, scalars.load(data, entry, position < n, PARTS), position < n)
+        return scale.take(rows) if scale is not None and is_lower == self._sides[0] else None

@@ -12,7 +12,7 @@ from mcsparse._cuda.sparse import exchange, warps
 from mcsparse._cuda.sparse.pattern import Triangle
 from mcsparse._cuda.sparse.warps import PATIENCE, WARP, WARP_BITS
 
-TEAM = 32
+TEAM = 16
 _UNKNOWN = tl.constexpr(2**31 - 1)
 _BATCH = tl.constexpr(4)
 

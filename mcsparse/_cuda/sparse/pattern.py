@@ -12,7 +12,6 @@ from mcsparse._cuda import scalars
 from mcsparse._cuda.launch import ceil_div, launch
 
 BLOCK = tl.constexpr(1024)
-_FIRST_ENTRIES = 1024
 
 
 def blocks(size: int) -> int:
@@ -155,9 +154,9 @@ def _survey(
 def has_nonzero(indptr: Array, indices: Array, data: Array, lower: bool) -> bool:
     """Whether the strict lower or upper triangle holds anything but zeros."""
     found, nnz = CUDA.xp.zeros(1, np.int32), len(indices)
-    for size in min(nnz, _FIRST_ENTRIES), nnz:  # the first few entries mostly settle it
-        arguments = indptr, indices, data, size, 1 if lower else -1, found
-        launch(_find_nonzero, blocks(size), *arguments, PARTS=scalars.parts(data.dtype))
+    arguments = indptr, indices, data, nnz, 1 if lower else -1, found
+    for grid in min(nnz, 1), blocks(nnz):  # the triangle's longest rows mostly settle it
+        launch(_find_nonzero, grid, *arguments, PARTS=scalars.parts(data.dtype))
         if found.item():
             return True
     return False
@@ -174,10 +173,11 @@ def _find_nonzero(
     PARTS: tl.constexpr,
 ) -> None:
     """An entry is in a row below its column's if it comes after that row's end."""
-    entry = block_of_indices()
-    column = tl.load(indices + entry, entry < size, other=0)
+    index = block_of_indices()
+    entry = tl.where(side > 0, size - 1 - index, index)
+    column = tl.load(indices + entry, index < size, other=0)
     edge = tl.load(indptr + column + (side > 0).to(tl.int32))
-    counts = (entry < size) & ((entry >= edge) == (side > 0))
+    counts = (index < size) & ((entry >= edge) == (side > 0))
     raise_flag(found, scalars.abs1(scalars.load(data, entry, counts, PARTS)) != 0)
 
 

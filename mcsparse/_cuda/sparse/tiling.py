@@ -4,6 +4,8 @@ A result reaches another program several times more slowly than a warp of its ow
 steps of a long chain inside one program, but pay only if many of them are at work at once.
 """
 
+import functools
+
 import numpy as np
 
 from mcsparse._arguments import Array
@@ -37,10 +39,14 @@ def tile_rows(levels: Levels, n_entries: int) -> int | None:
 
 def _spans(levels: Array, n_tiles: int) -> np.ndarray:
     """About how many levels each tile is at work for. Quartiles ignore its stray rows."""
-    count = n_tiles * _SAMPLES
-    steps = np.arange(count)
-    jitter = steps * steps * 0.618034 % 1  # a regular stride could fall in step with a grid
-    rows = ((steps + jitter) * (len(levels) / count)).astype(np.int32)
+    rows = (_fractions(n_tiles * _SAMPLES) * len(levels)).astype(np.int32)
     sample = CUDA.to_host(levels.take(CUDA.xp.asarray(rows))).reshape(n_tiles, _SAMPLES)
     sample.sort(axis=1)
     return 2 * (sample[:, 3 * _SAMPLES // 4] - sample[:, _SAMPLES // 4]) + 1
+
+
+@functools.cache
+def _fractions(count: int) -> np.ndarray:
+    """Spread over [0, 1) with a jitter, since a regular stride could fall in step with a grid."""
+    steps = np.arange(count)
+    return (steps + steps * steps * 0.618034 % 1) / count
