@@ -3,6 +3,7 @@ py.install_sources(
   '_arguments.py',
   '_backends.py',
   '_errors.py',
+  '_stored.py',
   'petsc.py',
   'py.typed',
   subdir: 'mcsparse',

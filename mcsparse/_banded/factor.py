@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from mcsparse import _stored
 from mcsparse._arguments import Array, as_array, check_choice, value_dtype
 from mcsparse._backends import CPU, Backend, backend_of
 from mcsparse._banded import driver, lazy, shapes
 from mcsparse._banded.band import Band, Factorization
-
-_PICKLE_FORMAT = 1
 
 
 class BandedFactor:
@@ -169,22 +168,18 @@ class BandedFactor:
 
     def __getstate__(self) -> dict[str, Any]:
         band = self._band
-        return {
-            "format": _PICKLE_FORMAT,
-            "diagonals": band.diagonals,
-            "m": band.m,
-            "periodic": band.periodic,
-            "method": band.method,
-            "axis": self._axis,
-            "errors": self._errors,
-            "workers": self._workers,
-        }
+        return _stored.save(
+            diagonals=band.diagonals,
+            m=band.m,
+            periodic=band.periodic,
+            method=band.method,
+            axis=self._axis,
+            errors=self._errors,
+            workers=self._workers,
+        )
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if state["format"] > _PICKLE_FORMAT:
-            raise ValueError(
-                f"this BandedFactor was pickled in format {state['format']}; upgrade mcsparse"
-            )
+        _stored.check_format(state)
         backend, arrays = driver.as_arrays(
             shapes.NAMES[len(state["diagonals"])], state["diagonals"]
         )

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from mcsparse import _stored
 from mcsparse._arguments import Array, as_array, check_out
 from mcsparse._backends import backend_of
-from mcsparse._sparse import stored
 from mcsparse._sparse.csr import as_csr
 from mcsparse._sparse.operator import _Solver
 from mcsparse._sparse.triangular import TriangularSolver
@@ -33,10 +33,10 @@ class Diagonal(_Solver):
         return out
 
     def __getstate__(self) -> dict[str, Any]:
-        return stored.save(factors=self._factors)
+        return _stored.save(factors=self._factors)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        stored.check_format(state)
+        _stored.check_format(state)
         Diagonal.__init__(self, state["factors"])
 
 
@@ -52,10 +52,10 @@ class Product(_Solver):
         return second._solve(first._solve(x, None, trans), out, trans)
 
     def __getstate__(self) -> dict[str, Any]:
-        return stored.save(first=self._first, second=self._second)
+        return _stored.save(first=self._first, second=self._second)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        stored.check_format(state)
+        _stored.check_format(state)
         Product.__init__(self, state["first"], state["second"])
 
 

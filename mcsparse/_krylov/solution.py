@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from mcsparse import _stored
 from mcsparse._arguments import Array
-from mcsparse._sparse import stored
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -36,10 +36,10 @@ class Solution:
     M: Any
 
     def __getstate__(self) -> dict[str, Any]:
-        return stored.save(**vars(self))
+        return _stored.save(**vars(self))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        stored.check_format(state)
+        _stored.check_format(state)
         vars(self).update({field.name: state[field.name] for field in dataclasses.fields(self)})
 
     def __repr__(self) -> str:

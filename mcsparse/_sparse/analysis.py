@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mcsparse import _stored
 from mcsparse._arguments import Array, as_array, check_choice, check_dtype, value_dtype
 from mcsparse._backends import Backend, backend_of
-from mcsparse._sparse import stored
 from mcsparse._sparse.csr import SIDES, Csr, Pattern, as_csr
 from mcsparse._sparse.fill import fill_pattern
 from mcsparse._sparse.interface import Plan
@@ -52,8 +52,7 @@ class Analysis:
 
     @classmethod
     def _of(cls, A: Csr, order: Permutations | None, schedule: str) -> "Analysis":
-        pattern = Pattern(A.indptr.copy(), A.indices.copy())
-        return cls(pattern, A.backend, A.base, order, schedule)
+        return cls(A.own_pattern(), A.backend, A.base, order, schedule)
 
     @property
     def structural_zero(self) -> int | None:
@@ -82,13 +81,13 @@ class Analysis:
 
     def __reduce__(self) -> tuple[Any, ...]:
         order = None if self._order is None else tuple(self._order)
-        state = stored.save(
+        state = _stored.save(
             pattern=tuple(self._pattern), base=self._base, order=order, schedule=self._schedule
         )
         return object.__new__, (Analysis,), state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        stored.check_format(state)
+        _stored.check_format(state)
         pattern = Pattern(*state["pattern"])
         order = state["order"] and Permutations(*state["order"])
         backend = backend_of(indptr=pattern.indptr)

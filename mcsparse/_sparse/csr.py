@@ -31,6 +31,7 @@ class Csr(NamedTuple):
     data: Array
     backend: Backend
     base: int = 0  # what the caller calls the first row
+    is_copy: bool = False  # of the caller's pattern
 
     @property
     def n(self) -> int:
@@ -39,6 +40,10 @@ class Csr(NamedTuple):
     @property
     def pattern(self) -> Pattern:
         return Pattern(self.indptr, self.indices)
+
+    def own_pattern(self) -> Pattern:
+        """Arrays that the caller cannot change."""
+        return self.pattern if self.is_copy else Pattern(self.indptr.copy(), self.indices.copy())
 
     def to_library(self, copy: bool = False) -> Any:
         """This matrix as a SciPy or CuPy sparse array."""
@@ -165,8 +170,9 @@ def _canonical(A: Csr, likely: Pattern | None, line: str) -> Csr:
         matrix = A.to_library(copy=True)
         matrix.sum_duplicates()
         indptr, indices, data = matrix.indptr, matrix.indices, matrix.data
+    is_copy = indices.dtype != np.int32
     indptr, indices = indptr.astype(np.int32, copy=False), indices.astype(np.int32, copy=False)
-    return Csr(indptr, indices, data, A.backend, A.base)
+    return Csr(indptr, indices, data, A.backend, A.base, is_copy)
 
 
 def _check_indices(A: Csr, line: str) -> None:

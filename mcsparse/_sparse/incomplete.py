@@ -4,8 +4,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from mcsparse import _stored
 from mcsparse._arguments import Array
-from mcsparse._sparse import stored
 from mcsparse._sparse.analysis import Analysis, Structure
 from mcsparse._sparse.csr import Csr, Pattern, as_csr
 from mcsparse._sparse.numeric import Outcome, factorize
@@ -121,7 +121,7 @@ class _IncompleteFactorization(FactorOperator):
 
     def __getstate__(self) -> dict[str, Any]:
         factor, shift, boosted = self._outcome
-        return stored.save(
+        return _stored.save(
             analysis=self._analysis,
             options=self._options._asdict(),
             scaled_factor=factor.export()[self._stored_entries()[1]],
@@ -130,7 +130,7 @@ class _IncompleteFactorization(FactorOperator):
         )
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        stored.check_format(state)
+        _stored.check_format(state)
         analysis, options = state["analysis"], Options(**state["options"])
         self._analysis, self._options = analysis, options
         self._structure = structure = structure_for(analysis, options, np.inf)

@@ -12,7 +12,6 @@ py.install_sources(
   'operator.py',
   'options.py',
   'ordering.py',
-  'stored.py',
   'triangular.py',
   subdir: 'mcsparse/_sparse',
 )

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from mcsparse import _stored
 from mcsparse._arguments import (
     Array,
     as_array,
@@ -14,7 +15,6 @@ from mcsparse._arguments import (
     value_dtype,
 )
 from mcsparse._backends import CPU, backend_of
-from mcsparse._sparse import stored
 from mcsparse._sparse.analysis import SCHEDULES
 from mcsparse._sparse.breakdown import triangle_error
 from mcsparse._sparse.csr import Csr, Pattern, as_csr, plain_array
@@ -67,7 +67,7 @@ class TriangularSolver(FactorOperator):
         return plan.nbytes + sum(part.nbytes for part in parts if part is not None)
 
     def __getstate__(self) -> dict[str, Any]:
-        return stored.save(
+        return _stored.save(
             pattern=(self._plan.indptr, self._plan.indices),
             scaled_factor=self._factor.export(),
             single_data=self._single_data,
@@ -79,7 +79,7 @@ class TriangularSolver(FactorOperator):
         )
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        stored.check_format(state)
+        _stored.check_format(state)
         pattern, self._schedule = Pattern(*state["pattern"]), state["schedule"]
         backend = backend_of(indptr=pattern.indptr)
         self._recipe = Recipe(state["triangle"], unit_diagonal=state["unit_diagonal"])
@@ -134,7 +134,7 @@ def triangular_solver(
     """
     check_choice(schedule, "schedule", SCHEDULES)
     csr = as_csr(A)
-    owned = csr._replace(indptr=csr.indptr.copy(), indices=csr.indices.copy())
+    owned = csr._replace(**csr.own_pattern()._asdict())
     lower, unit_diagonal, workers = _checked_keywords(csr, lower, unit_diagonal, workers)
     return TriangularSolver(owned, lower, unit_diagonal, schedule, workers)
 

@@ -4,7 +4,6 @@ py.install_sources(
   '__init__.py',
   'factors.py',
   'layout.pyi',
-  'pattern.pyi',
   'plan.py',
   'rearrange.pyi',
   'substitution.pyi',
@@ -23,19 +22,19 @@ row_loops = cc.get_supported_arguments(
   '-Wno-unused', '-Wno-discarded-qualifiers',  # Cython's code for fused types draws these
 )
 
-foreach name : ['layout', 'pattern', 'rearrange', 'substitution', 'survey', 'tasks']
-  c_args = name in ['pattern', 'survey', 'tasks'] ? [] : row_loops
+foreach name : ['layout', 'rearrange', 'substitution', 'survey', 'tasks']
+  c_args = name in ['survey', 'tasks'] ? [] : row_loops
   py.extension_module(name, name + '.pyx', c_args: c_args, install: true, subdir: folder)
 endforeach
 
 foreach isa, flags : isa_args
   if isa != 'avx512'
-    foreach name : ['factor', 'sweep']
+    foreach name : ['factor', 'pattern', 'sweep']
       py.extension_module(
         name + '_' + isa,
         name + '.pyx',
         cython_args: ['--module-name', 'mcsparse._cpu.sparse.' + name + '_' + isa],
-        c_args: flags + row_loops,
+        c_args: flags + (name == 'pattern' ? [] : row_loops),
         install: true,
         subdir: folder,
       )

@@ -10,7 +10,6 @@ import numpy as np
 from mcsparse._cpu import isa, threads
 from mcsparse._cpu.sparse.factors import Factor, Sweep
 from mcsparse._cpu.sparse.layout import Layout
-from mcsparse._cpu.sparse.pattern import count_levels
 from mcsparse._cpu.sparse.survey import Survey
 from mcsparse._cpu.sparse.tasks import Queue
 from mcsparse._cpu.sparse.triangle import Triangle
@@ -21,7 +20,7 @@ _NODE_ROWS = 4
 _ENTRIES_PER_LAYOUT = 40_000  # for it to be worth a thread
 _UPDATES_PER_THREAD = 400_000
 _UPDATES_PER_BAND = 50_000
-_PLANNING_COST = 8  # in updates, for each index that a layout stores
+_PLANNING_COST = 16  # in updates, for each index that a layout stores
 
 
 class Plan:
@@ -39,7 +38,7 @@ class Plan:
 
     @functools.cached_property
     def n_levels(self) -> int:
-        return count_levels(self.indptr, self.indices)
+        return isa.load("mcsparse._cpu.sparse.pattern").count_levels(self.indptr, self.indices)
 
     @property
     def nbytes(self) -> int:

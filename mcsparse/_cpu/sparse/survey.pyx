@@ -60,15 +60,17 @@ cdef Findings scan(Py_ssize_t n, const int32_t* indptr, const int32_t* indices,
 
 cdef inline int32_t count_below(const int32_t* columns, int32_t length, int32_t row,
                                 Py_ssize_t readable) noexcept nogil:
-    """Short rows take a fixed number of steps, since their lengths cannot be predicted."""
-    cdef int32_t t, count = 0
-    if length <= WINDOW <= readable:
+    """The last few columns take a fixed number of steps, since theirs cannot be predicted."""
+    cdef int32_t t, passed = 0, count = 0
+    while passed + WINDOW < length and columns[passed + WINDOW - 1] < row:
+        passed += WINDOW
+    if passed + WINDOW <= readable:
         for t in range(WINDOW):
-            count += (columns[t] < row) & (t < length)
+            count += ((columns + passed)[t] < row) & (t < length - passed)
     else:
-        while count < length and columns[count] < row:
+        while passed + count < length and columns[passed + count] < row:
             count += 1
-    return count
+    return passed + count
 
 
 cdef inline Py_ssize_t stencil_size(const int32_t* indptr, const int32_t* indices,

@@ -1,4 +1,4 @@
-"""The format number of pickled analyses and operators. docs/architecture.md lists the formats."""
+"""The format number of all pickles. docs/architecture.md lists the formats."""
 
 from typing import Any
 
