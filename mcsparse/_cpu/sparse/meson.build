@@ -21,9 +21,11 @@ row_loops = cc.get_supported_arguments(
   '-fno-ivopts', '-falign-loops=32',
   '-Wno-unused', '-Wno-discarded-qualifiers',  # Cython's code for fused types draws these
 )
+# GCC would unroll a short fixed loop before it could vectorise it.
+vector_windows = cc.get_supported_arguments('--param=max-completely-peel-times=1')
 
 foreach name : ['layout', 'rearrange', 'substitution', 'survey', 'tasks']
-  c_args = name in ['survey', 'tasks'] ? [] : row_loops
+  c_args = {'survey': vector_windows, 'tasks': []}.get(name, row_loops)
   py.extension_module(name, name + '.pyx', c_args: c_args, install: true, subdir: folder)
 endforeach
 
