@@ -6,6 +6,7 @@ python benchmarks/bench_sparse_gpu.py [PART_OF_A_MATRIX_NAME ...]
 import sys
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import matrices
 import numpy as np
@@ -19,7 +20,7 @@ if cupy is None or not cupy.cuda.is_available():
     sys.exit()
 
 import cupyx.scipy.sparse as device_sparse  # noqa: E402
-from cupyx.scipy.sparse.linalg import cg  # noqa: E402
+from cupyx.scipy.sparse.linalg import cg, spsolve_triangular  # noqa: E402
 from cusparse_peers import POLICIES, Factorization  # noqa: E402
 
 MAIN = {
@@ -147,6 +148,30 @@ def time_variants(A):
     return *milliseconds(dict(enumerate(calls))).values(), colored.analysis.n_levels
 
 
+def set_ups(cases):
+    columns = "CSR", "int64", "CSC", "COO", "Lower triangle only", "RCM", "fill=1"
+    print_header("IC set-up from other inputs, or with other options (ms)", "Matrix", *columns)
+    for name, A in cases.items():
+        wide = A.data, A.indices.astype(np.int64), A.indptr.astype(np.int64)
+        inputs = A, wide, A.tocsc(), A.tocoo(), device_sparse.tril(A, format="csr")
+        calls = [partial(mcsparse.ichol0, given) for given in inputs]
+        calls += [partial(mcsparse.ichol0, A, ordering="rcm"), partial(mcsparse.ichol, A, fill=1)]
+        b = cupy.random.random(A.shape[0])
+        for call in calls[1 : len(inputs)]:
+            check(call() @ b, calls[0]() @ b, 1e-12)
+        print_row(name, *milliseconds(dict(enumerate(calls))).values())
+
+
+def triangular(cases):
+    print_header("One solve with the lower triangle (ms)", "Matrix", "CuPy", "mcsparse", "Ratio")
+    for name, A in cases.items():
+        T, b = device_sparse.tril(A, format="csr"), cupy.random.random(A.shape[0])
+        calls = [partial(solve, T, b) for solve in (spsolve_triangular, mcsparse.solve_triangular)]
+        check(calls[1](), calls[0](), 1e-12)
+        peer, ours = milliseconds(dict(enumerate(calls))).values()
+        print_row(name, peer, ours, peer / ours)
+
+
 def on_device(makers, wanted):
     names = [name for name in makers if not wanted or any(part in name for part in wanted)]
     with ThreadPoolExecutor() as pool:
@@ -160,7 +185,9 @@ def main(wanted):
         A.sum_duplicates()
     factorizations("float64 (ms)", cases)
     solves(cases)
+    triangular(cases)
     variants(cases)
+    set_ups(cases)
     others = {name: make for name, make in matrices.catalogue().items() if name not in MAIN}
     factorizations("Smaller matrices, float64 (ms)", on_device(others, wanted))
     typed = {
