@@ -120,6 +120,21 @@ def test_breakdowns_and_boosts(move):
     assert_array_equal(host(ilu0(move(sp.csr_array(A[:3, :3])), boost=(0, 1)).boosted), [1])
 
 
+@pytest.mark.parametrize("lower", [False, True])
+def test_a_triangle_is_all_that_is_read(move, lower, rng):
+    A, x = definite(np.ones((4, 4)), np.complex64, rng), rng.random(4)
+    T = np.tril(A) if lower else np.triu(A)
+    A[T == 0] = np.nan
+    close(T @ host(triangular_solver(move(sp.csr_array(A)), lower=lower) @ move(x)), x)
+    A = sp.csr_array(A)
+    A[[1, 2], [1, 2]] = 0
+    with pytest.raises(ZeroPivotError) as caught:
+        triangular_solver(move(A), lower=lower)
+    assert (caught.value.row, caught.value.kind) == (1, "zero")
+    np.fill_diagonal(T, 1)
+    close(T @ host(triangular_solver(move(A), lower=lower, unit_diagonal=True) @ move(x)), x)
+
+
 def test_a_nan_that_looks_unset_is_passed_on(move, dtype):
     A = np.tril(np.ones((3, 3), dtype))
     x = np.full(3 * dtype.itemsize, -1, np.int8).view(dtype)
@@ -156,6 +171,7 @@ def test_the_kernels_compile(dtype):
         M = ilu0(A, boost=(0, 1))
         M._structure.plan.agenda.longest_row["ilu"] = 100  # for the kernel with a stash
         M.refactor(A) @ np.ones((2, 2))
+        triangular_solver(A, lower=True)
         for method in "cg", "bicgstab":
             solve(A, b, method=method, callback=len)
     distinct = {

@@ -10,6 +10,7 @@ py.install_sources(
   'pivots.py',
   'plan.py',
   'rearrange.py',
+  'scaling.py',
   'schedule.py',
   'sweep.py',
   'tiling.py',

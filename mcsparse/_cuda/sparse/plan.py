@@ -17,6 +17,7 @@ from mcsparse._cuda.sparse.layout import Layout
 from mcsparse._cuda.sparse.levels import find_levels
 from mcsparse._cuda.sparse.pattern import Triangle, entry_rows, survey
 from mcsparse._cuda.sparse.rearrange import by_row
+from mcsparse._cuda.sparse.scaling import scale_triangle
 from mcsparse._sparse.interface import Breakdown, Factored, Recipe
 
 
@@ -134,22 +135,14 @@ class Plan:
     def _triangle(self, is_lower: bool) -> Triangle:
         return self.survey.lower if is_lower else self.survey.upper
 
-    @np.errstate(all="ignore")
     def _scale_triangle(self, data: Array, recipe: Recipe) -> Factored | Breakdown:
-        xp, rows = CUDA.xp, entry_rows(self.indptr, len(self.indices))
-        on_diagonal = self.indices == rows
-        is_read = self.indices < rows if recipe.kind == "lower" else self.indices > rows
-        pivots, scaled = xp.ones(self.n, data.dtype), data
-        if not recipe.unit_diagonal:
-            is_read |= on_diagonal
-            pivots[rows[on_diagonal]] = data[on_diagonal]
-            scaled = xp.where(on_diagonal, 1, data) * (1 / pivots)[rows]
-        row = self.first_row_with(is_read & ~(xp.isfinite(data) & xp.isfinite(scaled)))
+        rows, is_lower = entry_rows(self.indptr, len(self.indices)), recipe.kind == "lower"
+        scaled, row = scale_triangle(self.survey, rows, data, is_lower, recipe.unit_diagonal)
         limit = None if recipe.unit_diagonal else self.structural_zero
         if limit is not None and (row is None or row >= limit):
             return Breakdown(limit, None)
         if row is not None:
-            return Breakdown(row, complex(pivots[row]))
+            return Breakdown(row, 1 if recipe.unit_diagonal else complex(data[self.diagonal[row]]))
         return Factored(self.load(scaled, recipe), None)
 
     def _factor_on_host(
