@@ -52,7 +52,7 @@ class Analysis:
 
     @classmethod
     def _of(cls, A: Csr, order: Permutations | None, schedule: str) -> "Analysis":
-        return cls(A.own_pattern(), A.backend, A.base, order, schedule)
+        return cls(A.owned().pattern, A.backend, A.base, order, schedule)
 
     @property
     def structural_zero(self) -> int | None:

@@ -31,7 +31,7 @@ class Csr(NamedTuple):
     data: Array
     backend: Backend
     base: int = 0  # what the caller calls the first row
-    is_copy: bool = False  # of the caller's pattern
+    owns_pattern: bool = False
 
     @property
     def n(self) -> int:
@@ -41,9 +41,12 @@ class Csr(NamedTuple):
     def pattern(self) -> Pattern:
         return Pattern(self.indptr, self.indices)
 
-    def own_pattern(self) -> Pattern:
-        """Arrays that the caller cannot change."""
-        return self.pattern if self.is_copy else Pattern(self.indptr.copy(), self.indices.copy())
+    def owned(self) -> "Csr":
+        """This matrix on a pattern that the caller cannot change."""
+        if self.owns_pattern:
+            return self
+        indptr, indices = self.indptr.copy(), self.indices.copy()
+        return self._replace(indptr=indptr, indices=indices, owns_pattern=True)
 
     def to_library(self, copy: bool = False) -> Any:
         """This matrix as a SciPy or CuPy sparse array."""
@@ -170,9 +173,9 @@ def _canonical(A: Csr, likely: Pattern | None, line: str) -> Csr:
         matrix = A.to_library(copy=True)
         matrix.sum_duplicates()
         indptr, indices, data = matrix.indptr, matrix.indices, matrix.data
-    is_copy = indices.dtype != np.int32
+    owns_pattern = indices.dtype != np.int32
     indptr, indices = indptr.astype(np.int32, copy=False), indices.astype(np.int32, copy=False)
-    return Csr(indptr, indices, data, A.backend, A.base, is_copy)
+    return Csr(indptr, indices, data, A.backend, A.base, owns_pattern)
 
 
 def _check_indices(A: Csr, line: str) -> None:

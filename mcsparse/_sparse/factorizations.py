@@ -242,8 +242,8 @@ def _factor(
             order: Permutations | None = _matched_order(csr, ordering)
         else:
             order = find_order(csr.pattern, csr.backend, options.part, ordering)
+        csr = csr.owned()
         analysis = Analysis._of(csr, order, options.schedule)
-        csr = Csr(*analysis._pattern, csr.data, csr.backend, csr.base)
     structure = structure_for(analysis, options, max_fill * max(len(csr.indices), csr.n, 1))
     return result(analysis, structure, options, factorize(csr, analysis, structure, options, dtype))
 

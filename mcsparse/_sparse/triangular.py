@@ -134,9 +134,8 @@ def triangular_solver(
     """
     check_choice(schedule, "schedule", SCHEDULES)
     csr = as_csr(A)
-    owned = csr._replace(**csr.own_pattern()._asdict())
     lower, unit_diagonal, workers = _checked_keywords(csr, lower, unit_diagonal, workers)
-    return TriangularSolver(owned, lower, unit_diagonal, schedule, workers)
+    return TriangularSolver(csr.owned(), lower, unit_diagonal, schedule, workers)
 
 
 def solve_triangular(

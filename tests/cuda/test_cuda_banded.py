@@ -80,6 +80,11 @@ def test_rings_whose_last_chunk_is_short(xp, rng, reach, m):
     assert (backward_errors(arrays, x, periodic=True) < 8).all()
 
 
+def test_a_ring_of_one_row_is_the_sum_of_its_diagonals(xp):
+    arrays = np.array([[0, 0], [-1, -1], [1, 1 + 1e-13], [2, 2], [0, 0], [1, 1]])[..., None]
+    assert abs(solve(xp, arrays, method="nopivot", periodic=True) - 0.5).max() < 1e-12
+
+
 @pytest.mark.parametrize(("shape", "order"), [((1, 2100), "C"), ((8, 530), "F")])
 def test_systems_of_several_tiles(xp, rng, shape, order):
     periodic = order == "F"

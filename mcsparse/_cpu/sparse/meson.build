@@ -3,9 +3,11 @@ folder = 'mcsparse/_cpu/sparse'
 py.install_sources(
   '__init__.py',
   'factors.py',
+  'facts.py',
   'layout.pyi',
   'plan.py',
   'rearrange.pyi',
+  'sharing.py',
   'substitution.pyi',
   'survey.pyi',
   'tasks.pyi',

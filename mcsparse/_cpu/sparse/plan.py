@@ -9,7 +9,9 @@ import numpy as np
 
 from mcsparse._cpu import isa, threads
 from mcsparse._cpu.sparse.factors import Factor, Sweep
+from mcsparse._cpu.sparse.facts import count_levels
 from mcsparse._cpu.sparse.layout import Layout
+from mcsparse._cpu.sparse.sharing import band_suits_threads, count_shares
 from mcsparse._cpu.sparse.survey import Survey
 from mcsparse._cpu.sparse.tasks import Queue
 from mcsparse._cpu.sparse.triangle import Triangle
@@ -18,9 +20,6 @@ from mcsparse._sparse.interface import Breakdown, Factored, Recipe
 
 _NODE_ROWS = 4
 _ENTRIES_PER_LAYOUT = 40_000  # for it to be worth a thread
-_UPDATES_PER_THREAD = 400_000
-_UPDATES_PER_BAND = 50_000
-_PLANNING_COST = 16  # in updates, for each index that a layout stores
 
 
 class Plan:
@@ -38,7 +37,7 @@ class Plan:
 
     @functools.cached_property
     def n_levels(self) -> int:
-        return isa.load("mcsparse._cpu.sparse.pattern").count_levels(self.indptr, self.indices)
+        return count_levels(self.indptr, self.indices)
 
     @property
     def nbytes(self) -> int:
@@ -139,7 +138,7 @@ class Plan:
         if n_threads > 1 and self.schedule == "auto":
             key = recipe.kind, data.dtype, n_threads
             if key not in self.tuners:
-                self.tuners[key] = Tuner(self._band_suits_threads(lower))
+                self.tuners[key] = Tuner(band_suits_threads(lower))
             tuner = self.tuners[key]
             n_threads = n_threads if tuner.uses_threads() else 1
         start = time.perf_counter()
@@ -148,22 +147,8 @@ class Plan:
             tuner.record(time.perf_counter() - start)
         return min(failures, key=lambda failure: failure[0], default=None)
 
-    def _updates(self, lower: Layout) -> int:
-        return (lower.n_entries + 2 * self.n) ** 2 // self.n
-
-    def _band_suits_threads(self, lower: Layout) -> bool:
-        """Threads hand over results several times in each band, which a 2-D grid cannot repay."""
-        return lower.mean_reach * self._updates(lower) > _UPDATES_PER_BAND * self.n
-
     def _thread_count(self, lower: Layout, window: int, workers: int | None) -> int:
-        if self.schedule == "serial":
-            return 1
-        updates = self._updates(lower)
-        shares = updates // _UPDATES_PER_THREAD
-        if self.schedule == "levels":
-            shares = max(shares, 2)
-        elif not self._has_factored and updates < _PLANNING_COST * lower.stream_size:
-            shares = 1  # planning the tasks would pay only over several factorizations
+        shares = count_shares(lower, self.schedule, is_first=not self._has_factored)
         self._has_factored = True
         # Each thread has a window, and together they must stay small beside the matrix.
         return threads.count(workers, min(shares, max(len(self.indices) // (2 * window), 2)))

@@ -4,6 +4,7 @@ From a call to its instructions:
 
     layout       reduces the arrays' shapes and strides to a few numbers
     strategy     picks the kernels, and a `Variant` of each to compile
+    shapes       lists the sizes that it may give their programs
     plan         prepares their launches, once for each shape
     kernels      holds their loops and branches
     leaves       many threads for each system, which `tree` joins by cyclic reduction

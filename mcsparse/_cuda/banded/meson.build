@@ -10,6 +10,7 @@ py.install_sources(
   'plan.py',
   'ptx.py',
   'ragged.py',
+  'shapes.py',
   'strategy.py',
   'sweep.py',
   'tile.py',

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import triton.language as tl
-from triton import cdiv
 
 from mcsparse._cuda import launch
 from mcsparse._cuda.banded import kernels, strategy
@@ -18,6 +17,7 @@ from mcsparse._cuda.banded.ragged import RaggedChunks
 from mcsparse._cuda.banded.strategy import LINE, Step
 from mcsparse._cuda.banded.sweep import Sweep
 from mcsparse._cuda.banded.tracing import WARP
+from mcsparse._cuda.launch import ceil_div
 
 
 class Plan:
@@ -72,7 +72,7 @@ class Plan:
     def _reserve(self, size: int) -> int:
         """The first of `size` more bytes of scratch."""
         start = self.scratch_bytes
-        self.scratch_bytes += cdiv(size, LINE) * LINE
+        self.scratch_bytes += ceil_div(size, LINE) * LINE
         return start
 
 

@@ -1,6 +1,7 @@
 """Chunks that can stop early, for periodic systems without pivoting.
 
-Rows that pad a ring have no diagonal entry, so here the last chunk ignores them instead.
+Rows that pad a ring have no diagonal entry, so here the last chunk stops before them, and
+its link reaches straight to the ring's first window.
 """
 
 from mcsparse._cuda.banded.elimination import RHS, Row, Unknowns, renumber, select_row, substitute

@@ -4,12 +4,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from triton import cdiv
 
 from mcsparse._cuda import launch
 from mcsparse._cuda.banded.layout import Layout
+from mcsparse._cuda.banded.shapes import MOST_REGISTERS, MOST_ROWS, TileShape, tile_shapes
 from mcsparse._cuda.banded.tracing import WARP
 from mcsparse._cuda.banded.variant import SECTOR, Variant
+from mcsparse._cuda.launch import ceil_div
 
 SHORT = 8  # rows: too few to divide among threads
 WIDE = 3000  # systems: enough to give each a single thread
@@ -17,8 +18,6 @@ LARGE = 2**21  # unknowns: enough to fill the device, and to repay more launches
 SWEEP_SHARED_BYTES = 64 * 1024  # three programs fit on a multiprocessor
 LINE = 128  # bytes: what memory delivers best
 _REGISTERS = 2**16  # on a multiprocessor
-_MOST_ROWS = 16  # of a chunk; the others divide it
-_MOST_REGISTERS = 255  # of a thread
 
 
 class Tiling(NamedTuple):
@@ -39,16 +38,7 @@ class Step(NamedTuple):
     tiling: Tiling
     shared_bytes: int = 0
     scratch_bytes: int = 0
-    registers: int = _MOST_REGISTERS
-
-
-class Shape(NamedTuple):
-    """Of a program that solves tiles."""
-
-    rows: int  # of each thread
-    threads: int
-    registers: int
-    speed: float  # beside the other shapes, if every thread has work
+    registers: int = MOST_REGISTERS
 
 
 def choose(layout: Layout, dtype: np.dtype, method: str, periodic: bool) -> list[Step]:
@@ -68,44 +58,20 @@ def above(step: Step) -> Step:
     below, links = step.variant, int(step.tiling.tiles)
     variant = Variant(below.reach, below.method, below.periodic, below.dtype, ragged=below.ragged)
     width = max(variant.threads // links, 1)
-    return _tile_step(variant, step.tiling.systems, links, width, _MOST_REGISTERS)
-
-
-def _is_costly(variant: Variant) -> bool:
-    """Rotations keep up with memory on three diagonals, but not on five."""
-    return variant.reach > 1 and variant.method != "nopivot"
+    return _tile_step(variant, step.tiling.systems, links, width, MOST_REGISTERS)
 
 
 def _suits_sweep(variant: Variant, layout: Layout) -> bool:
+    """Pivoting on five diagonals is too much arithmetic for tiles, which do it twice."""
     wide = layout.systems >= WIDE and (not layout.along or variant.dtype.kind == "c")
-    return not variant.periodic and (layout.m <= SHORT or (_is_costly(variant) and wide))
+    return not variant.periodic and (layout.m <= SHORT or (variant.reloads and wide))
 
 
 def _repays_dominance_check(direct: Step, layout: Layout) -> bool:
     """The check adds idle passes, so it pays only where rotations lag far behind memory."""
     variant, large = direct.variant, layout.m > SHORT and layout.m * layout.systems >= LARGE
-    is_heavy = variant.dtype.itemsize == 16 or int(direct.tiling.tiles) > 1
-    lags = _is_costly(variant) or (layout.along and is_heavy)
-    return large and lags and variant.method != "nopivot"
-
-
-def _shapes(variant: Variant) -> list[Shape]:
-    """The first serves systems that fit in none.
-
-    A thread with few registers lets more run at once, but then a tile holds fewer rows.
-    """
-    itemsize, is_dense = variant.dtype.itemsize, variant.reach > 1 and variant.has_full_links
-    if itemsize == 4 and not is_dense:
-        speeds = {(16, 128): 1, (16, 256): 0.9, (16, 512): 0.8, (8, 128): 0.85}
-        return [Shape(*size, 128, speed) for size, speed in speeds.items()]
-    rows = 8 if itemsize == 16 or (itemsize == 8 and is_dense) else 16
-    if variant.dtype == np.float64 and not (variant.staged or variant.periodic):
-        rows = 16  # a tile across systems is shallow, and would leave too many links
-    small = Shape(rows, 128, 168 if rows * itemsize <= 64 else _MOST_REGISTERS, 1)
-    large = Shape(rows, 256, _MOST_REGISTERS, 0.85)
-    if is_dense or (itemsize == 16 and (variant.reach > 1 or variant.method != "nopivot")):
-        return [small, large]
-    return [Shape(rows // 2, 128, 128, 1.1 if variant.staged else 0.9), small, large]
+    is_slow = variant.dtype.itemsize == 16 or int(direct.tiling.tiles) > 1
+    return large and variant.pivots and (variant.reach > 1 or (layout.along and is_slow))
 
 
 def _block_rows(variant: Variant) -> int:
@@ -121,7 +87,7 @@ def _bundle(variant: Variant, layout: Layout) -> int:
 def _sweep(variant: Variant, layout: Layout) -> Step:
     itemsize = variant.dtype.itemsize
     variant = replace(variant, threads=WARP, rows=_block_rows(variant))
-    blocks = cdiv(layout.m, variant.rows)
+    blocks = ceil_div(layout.m, variant.rows)
     size = blocks * variant.rows * variant.window * variant.threads * itemsize
     on_chip = size <= SWEEP_SHARED_BYTES
     resident = min(launch.shared_limit() // size, 8) if on_chip else 8
@@ -136,29 +102,31 @@ def _tiles(variant: Variant, layout: Layout) -> Step:
     m, systems, itemsize = layout.m, layout.systems, variant.dtype.itemsize
     # Exchanging rows in the tiles' order of columns lets entries grow exponentially, even for
     # the diagonals (-1, 1, 1). Rotations do not.
-    if variant.method == "pivot":
+    # Plain elimination would pivot on only part of the entry of a ring with one row.
+    if variant.method == "pivot" or (variant.periodic and m < variant.reach):
         variant = replace(variant, method="qr")
-    ragged = variant.periodic and not variant.pads_ring and m % _MOST_ROWS > 0
+    ragged = variant.periodic and not variant.pads_ring and m % MOST_ROWS > 0
     variant = replace(variant, staged=layout.along, ragged=ragged, bundle=_bundle(variant, layout))
     narrowest = 1 if layout.along else min(SECTOR // itemsize, systems)
 
-    def shaped(shape: Shape) -> Variant:
+    def shaped(shape: TileShape) -> Variant:
         return replace(variant, rows=shape.rows, threads=shape.threads)
 
-    def width(shape: Shape) -> int:
-        return shape.threads // cdiv(m, shape.rows) // narrowest * narrowest
+    def width(shape: TileShape) -> int:
+        return shape.threads // ceil_div(m, shape.rows) // narrowest * narrowest
 
-    def merit(shape: Shape) -> float:
+    def merit(shape: TileShape) -> float:
         """Less for idle threads, and where neighbouring threads would fetch only scraps."""
         fits = shaped(shape).plane_bytes * variant.bundle < launch.shared_limit()
         share = min(width(shape), systems) * m / (shape.threads * shape.rows)
-        run = (cdiv(m, shape.rows) if layout.along else width(shape)) * itemsize
+        run = (ceil_div(m, shape.rows) if layout.along else width(shape)) * itemsize
         useful = 1 if run >= 2 * SECTOR else 0.75 if run >= SECTOR else 0.6
         return fits * share * useful * shape.speed
 
-    best = max(_shapes(variant), key=merit)
+    shapes = tile_shapes(variant)
+    best = max(shapes, key=merit) if any(map(merit, shapes)) else shapes[0]
     across = width(best) or (1 if layout.along else min(LINE // itemsize, systems))
-    return _tile_step(shaped(best), systems, cdiv(m, best.rows), across, best.registers)
+    return _tile_step(shaped(best), systems, ceil_div(m, best.rows), across, best.registers)
 
 
 def _tile_step(variant: Variant, systems: int, leaves: int, width: int, registers: int) -> Step:
@@ -170,6 +138,6 @@ def _tile_step(variant: Variant, systems: int, leaves: int, width: int, register
 def _tiling(variant: Variant, systems: int, leaves: int, width: int, programs: int) -> Tiling:
     """`programs` run at a time on each multiprocessor."""
     depth = min(leaves, variant.threads // width)
-    groups, tiles = cdiv(systems, width * variant.bundle), cdiv(leaves, depth)
+    groups, tiles = ceil_div(systems, width * variant.bundle), ceil_div(leaves, depth)
     resident = programs * launch.multiprocessors()
     return Tiling(systems, leaves, *map(np.int32, (groups, tiles, width, depth, resident)))

@@ -37,18 +37,22 @@ class Variant:
         return 2 * self.reach
 
     @property
+    def pivots(self) -> bool:
+        return self.method != "nopivot"
+
+    @property
     def reloads(self) -> bool:
         """Whether a chunk's solved rows are too many for registers, and are computed twice."""
-        return self.reach > 1 and self.method != "nopivot"
+        return self.reach > 1 and self.pivots
 
     @property
     def pads_ring(self) -> bool:
         """Whether padding rows must carry a periodic system's last window round to its start."""
-        return self.periodic and self.method != "nopivot"
+        return self.periodic and self.pivots
 
     @property
     def has_full_links(self) -> bool:
-        return self.ragged or self.method != "nopivot"
+        return self.ragged or self.pivots
 
     @functools.cached_property
     def link_entries(self) -> list[tuple[int, int]]:

@@ -45,7 +45,7 @@ def _first_fit(
     first, stop, own = share(schedule, tl.program_id(0), 0)
     for start in range(first, stop, warps.team()):
         bits, position, is_open, _row = piece_rows(schedule, start, stop, 0)
-        member = warps.lane() & ((1 << bits) - 1)
+        member = warps.member(bits)
         entry = tl.load(starts + position, is_open, other=0) + member
         left = tl.load(starts + position + 1, is_open, other=0) - entry
         lowest = 0

@@ -17,7 +17,7 @@ from mcsparse._cuda.launch import launch
 from mcsparse._cuda.scalars import Number
 from mcsparse._cuda.sparse import exchange, pivots, updates, warps
 from mcsparse._cuda.sparse.levels import Levels
-from mcsparse._cuda.sparse.schedule import Demand, Schedule, piece_rows, share
+from mcsparse._cuda.sparse.schedule import Demand, Schedule, piece_rows, row_at, share
 from mcsparse._cuda.sparse.warps import WARP
 from mcsparse._sparse.breakdown import DIAGONAL_ROUNDING, PIVOT_ROUNDING
 from mcsparse._sparse.interface import Recipe
@@ -44,7 +44,7 @@ class Agenda:
         self.slots = {"ic": few, "ilu": many}
         demands = Demand(lower.firsts, lower.stops, few), Demand(lower.firsts, upper.stops, many)
         self.schedule = Schedule(levels, demands)
-        self.lead = min(_LEAD_LEVELS * plan.n // max(levels.total, 1) + WARP.value, plan.n)
+        self.lead = min(_LEAD_LEVELS * plan.n // max(levels.n_levels, 1) + WARP.value, plan.n)
 
 
 class Elimination(NamedTuple):
@@ -66,9 +66,11 @@ def eliminate(plan: "Plan", data: Array, recipe: Recipe) -> Elimination:
     tolerance, value = recipe.boost or (0.0, 0j)
     epsilon = float(np.finfo(data.dtype).eps)
     factor = exchange.unset(len(data), data.dtype)
-    partners = *plan.from_diagonal, factor
-    if is_ic and (adjoint := plan.adjoint(True).pattern) is not plan.from_diagonal:
-        partners = *adjoint, exchange.unset(len(adjoint[2]), data.dtype)
+    # IC has no use for the upper triangle, so it keeps the adjoint there if the pattern allows.
+    partners = plan.diagonal, plan.survey.upper.stops, plan.indices, factor
+    if is_ic and (own_pattern := plan.adjoint(True).own_pattern):
+        indptr, indices = own_pattern
+        partners = indptr, indptr[1:], indices, exchange.unset(len(indices), data.dtype)
     launch(
         _eliminate,
         agenda.schedule.programs(0, TEAM),
@@ -87,10 +89,10 @@ def eliminate(plan: "Plan", data: Array, recipe: Recipe) -> Elimination:
 
 
 def _registers(slots: int, dtype: np.dtype, is_ic: bool) -> int:
-    """Left to itself, the assembler spills some, which lengthens each row's wait."""
+    """Measured. Left to itself, the assembler spills some, which lengthens each row's wait."""
     if dtype.kind == "c":
         return 80 if slots == 1 else 128
-    return 64 if slots == 1 else 80 if slots == 2 and not is_ic else 128
+    return {(1, True): 64, (2, False): 80}.get((slots, is_ic), 128)
 
 
 @triton.jit
@@ -117,21 +119,16 @@ def _eliminate(
     first_task, stop_task, _own = share(schedule, tl.program_id(0), 0)
     bits, position, has_row, row = piece_rows(schedule, first_task, stop_task, 0)
     has_row &= row < limit
-    member = warps.lane() & ((1 << bits) - 1)
+    member = warps.member(bits)
     first = tl.load(indptr + row, has_row, other=0)
     middle = tl.load(diagonal + row, has_row, other=0)
     stop = middle if IS_IC else tl.load(indptr + row + 1, has_row, other=0)
     on_diagonal = exchange.load(data, middle, has_row, PARTS)
     start = scalars.scale(on_diagonal, diagonal_factor.to(data.dtype.element_ty))
 
-    # Rows that polled long before their turn would crowd out the others' loads. So each warp first
-    # watches just one number: the scale of a row that is `lead` positions earlier.
-    is_gated = has_row & (warps.lane() == 0) & (position >= lead)
-    leader = tl.load(schedule[2] + position - lead, is_gated, other=limit)
-    gate = tl.load(partners[0] + leader, leader < limit, other=-1)
-    own_scale = tl.load(partners[0] + row, has_row, other=0)
-    task = row, bits, gate
-
+    diagonals, _stops, _columns, published = partners
+    gate = _gate(schedule, position, has_row, lead, limit, diagonals)
+    scale_slot = tl.load(diagonals + row, has_row, other=0)
     pivot, entries = start, _slots(first + member, bits, SLOTS)
     w = [start for _ in entries]
     n_chunks = 1 if stash is None else tl.cdiv(warps.maximum(stop - first), SLOTS * WARP)
@@ -142,16 +139,18 @@ def _eliminate(
         if not IS_IC:
             w = _with_diagonal(w, entries, middle, start)
         if stash is not None:
+            owner = row, bits, gate
             n_stashed = warps.maximum(tl.minimum(entries[0] - member, middle) - first)
             for done in range(0, n_stashed, WARP):
                 entry = first + done + member
                 source = tl.load(indices + entry, entry < middle, other=-1)
                 stashed = exchange.load(stash, entry, entry < middle, PARTS)
-                w = updates.subtract(w, columns, source, stashed, task, partners, IS_IC)
+                w = updates.subtract(w, columns, source, stashed, owner, partners, IS_IC)
         for slot in tl.static_range(SLOTS):
             k = tl.where(entries[slot] < middle, columns[slot], -1)
-            rest = updates.subtract(w[slot:], columns[slot:], k, None, task, partners, IS_IC)
-            w, task = w[:slot] + rest, (row, bits, gate * 0 - 1)
+            owner = row, bits, gate
+            rest = updates.subtract(w[slot:], columns[slot:], k, None, owner, partners, IS_IC)
+            w, gate = w[:slot] + rest, updates.opened(gate)
         pivot = _pivot_after(pivot, w, middle - (entries[0] - member), bits, IS_IC)
         if stash is not None:
             for slot in tl.static_range(SLOTS):
@@ -162,7 +161,7 @@ def _eliminate(
         pivot = pivots.boosted(pivot, boost, is_boosted + row, has_row & (member == 0))
     scale, is_good = pivots.row_scale(pivot, IS_IC), scalars.is_finite(pivot)
     if IS_IC:
-        exchange.publish(partners[3], own_scale, scale, has_row & (member == 0))
+        exchange.publish(published, scale_slot, scale, has_row & (member == 0))
         exchange.publish(factor, middle, scale, has_row & (member == 0))
         is_good &= pivots.suits_cholesky(pivot[0], start[0], on_diagonal, roundings)
         is_good &= scalars.is_finite(scale)
@@ -177,6 +176,25 @@ def _eliminate(
     reported = pivots.as_parts(pivot[0], PARTS) if IS_IC else pivot
     exchange.store(bad_pivots, row, reported, has_row & ~is_good)
     warps.write_minimum(first_bad, row, has_row & ~is_good)
+
+
+@triton.jit
+def _gate(
+    schedule: tl.tuple,
+    position: tl.tensor,
+    has_row: tl.tensor,
+    lead: tl.tensor,
+    limit: tl.tensor,
+    diagonals: tl.tensor,
+) -> tl.tensor:
+    """In the first lane, the slot for the scale of the row `lead` positions earlier; else -1.
+
+    Rows that polled long before their turn would crowd out the others' loads. So each warp first
+    watches just that one number.
+    """
+    is_gated = has_row & (warps.lane() == 0) & (position >= lead)
+    leader = row_at(schedule, position - lead, is_gated)
+    return tl.load(diagonals + leader, is_gated & (leader < limit), other=-1)
 
 
 @triton.jit

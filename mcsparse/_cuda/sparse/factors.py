@@ -72,9 +72,10 @@ class Factor:
 
     @functools.cached_property
     def _adjoint_sweeps(self) -> list[Sweep]:
-        with self._plan.growing():
+        with self._plan.building():
             data = self.export()
-            scale = self._scale(data.conj())
+            scale = self._scale(data)
+            scale = None if scale is None else scale.conj()
             return [self._adjoint_sweep(data, scale, side) for side in reversed(self._sides)]
 
     def _scale(self, data: Array) -> Array | None:

@@ -11,8 +11,9 @@ from mcsparse._backends import CUDA
 from mcsparse._cuda import scalars
 from mcsparse._cuda.launch import ceil_div, launch
 from mcsparse._cuda.sparse import tiling
+from mcsparse._cuda.sparse.blockwise import first_at_least, raise_flag
 from mcsparse._cuda.sparse.levels import Levels
-from mcsparse._cuda.sparse.pattern import Triangle, first_at_least, raise_flag
+from mcsparse._cuda.sparse.pattern import Triangle
 from mcsparse._cuda.sparse.schedule import Demand, Schedule
 from mcsparse._cuda.sparse.warps import WARP
 
@@ -26,7 +27,7 @@ class Layout:
 
     def __init__(self, triangle: Triangle, levels: Levels) -> None:
         xp, (firsts, stops, indices, n_entries, is_lower) = CUDA.xp, triangle
-        self.n_levels, self.n_entries = levels.total, n_entries
+        self.n_levels, self.n_entries = levels.n_levels, n_entries
         positions, self.starts = xp.empty_like(firsts), xp.empty(len(firsts) + 1, np.int32)
         demands, tile_rows = (
             (Demand(firsts, stops, DEPTH.value),),

@@ -19,7 +19,7 @@ _BATCH = tl.constexpr(4)
 
 class Levels(NamedTuple):
     of_rows: Array
-    total: int
+    n_levels: int
 
 
 def find_levels(triangle: Triangle) -> Levels:
@@ -52,8 +52,8 @@ def _find_levels(
     first = tl.load(firsts + row, is_open, other=0)
     left = tl.load(stops + row, is_open, other=0) - first
     entry = tl.where(step > 0, first, first + left - 1)  # the farthest from the diagonal
-    nearest = tl.load(indices + entry + step * (left - 1), left > 0, other=-2)
-    is_linked = (nearest == row - step) & (lane > 0)
+    nearest = tl.load(indices + entry + step * (left - 1), left > 0)
+    is_linked = (left > 0) & (nearest == row - step) & (lane > 0)
     left -= is_linked.to(tl.int32)
     head = _running_max(tl.where(is_linked, 0, lane), lane * 0)
     least, level, polls, columns = lane * 0, -lane, 0, ()

@@ -1,5 +1,7 @@
 py.install_sources(
   '__init__.py',
+  'adjoint.py',
+  'blockwise.py',
   'color.py',
   'eliminate.py',
   'exchange.py',

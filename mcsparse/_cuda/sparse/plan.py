@@ -4,29 +4,19 @@ import contextlib
 import functools
 import threading
 from collections.abc import Iterator
-from typing import NamedTuple, cast
-
-import numpy as np
+from typing import cast
 
 from mcsparse._arguments import Array
 from mcsparse._backends import CPU, CUDA
 from mcsparse._cuda import launch
+from mcsparse._cuda.sparse.adjoint import Adjoint, find_adjoint
 from mcsparse._cuda.sparse.eliminate import LONGEST_ROW, Agenda, eliminate
 from mcsparse._cuda.sparse.factors import Factor
 from mcsparse._cuda.sparse.layout import Layout
 from mcsparse._cuda.sparse.levels import find_levels
 from mcsparse._cuda.sparse.pattern import Triangle, entry_rows, survey
-from mcsparse._cuda.sparse.rearrange import by_row
 from mcsparse._cuda.sparse.scaling import scale_triangle
 from mcsparse._sparse.interface import Breakdown, Factored, Recipe
-
-
-class Adjoint(NamedTuple):
-    """The adjoint of a strict triangle."""
-
-    layout: Layout
-    sources: Array  # of its values, in the order of its layout
-    pattern: tuple[Array, ...]  # firsts, stops and indices; each row starts with its diagonal
 
 
 class Plan:
@@ -36,13 +26,12 @@ class Plan:
         self.indptr, self.indices, self.n = indptr, indices, len(indptr) - 1
         self.survey = survey(indptr, indices)
         self.diagonal, self.structural_zero = self.survey.lower.stops, self.survey.structural_zero
-        self.from_diagonal = self.diagonal, self.survey.upper.stops, indices
         self._layouts: dict[bool, Layout] = {}
         self._adjoints: dict[bool, Adjoint] = {}
         self._lock = threading.RLock()
 
     @contextlib.contextmanager
-    def growing(self) -> Iterator[None]:
+    def building(self) -> Iterator[None]:
         """Hides the parts that are made on demand from other streams, until they are finished."""
         with self._lock:
             try:
@@ -52,27 +41,28 @@ class Plan:
 
     @property
     def n_levels(self) -> int:
-        with self.growing():
+        with self.building():
             return self.layout(True).n_levels
 
     @property
     def nbytes(self) -> int:
         parts = [self.diagonal, self.survey.upper.firsts, *self._layouts.values()]
         for layout, sources, pattern in list(self._adjoints.values()):
-            parts += [layout, sources, *(() if pattern is self.from_diagonal else pattern[1:])]
+            parts += [layout, sources, *pattern]
         parts += [self.agenda.schedule] if "agenda" in vars(self) else []
         return sum({id(part): part.nbytes for part in parts}.values())
 
     def prepare(self) -> None:
-        with self.growing():
+        with self.building():
             _ = self.agenda
 
     def factor(self, data: Array, recipe: Recipe, workers: int | None) -> Factored | Breakdown:
         if recipe.kind in ("lower", "upper"):
             return self._scale_triangle(data, recipe)
-        with self.growing():
-            if recipe.modified or self.agenda.longest_row[recipe.kind] > LONGEST_ROW:
-                return self._factor_on_host(data, recipe, workers)
+        longest = self.survey.longest_lower if recipe.kind == "ic" else self.survey.longest_row
+        if recipe.modified or longest > LONGEST_ROW:
+            return self._factor_on_host(data, recipe, workers)
+        with self.building():
             scaled, first_bad, bad_pivots, is_boosted = eliminate(self, data, recipe)
             limit = self.structural_zero
             factor = Factor(self, scaled, recipe) if limit is None else None
@@ -83,7 +73,7 @@ class Plan:
         return Factored(factor, None if is_boosted is None else CUDA.xp.flatnonzero(is_boosted))
 
     def load(self, data: Array, recipe: Recipe) -> Factor:
-        with self.growing():
+        with self.building():
             return Factor(self, data, recipe)
 
     @functools.cached_property
@@ -94,46 +84,27 @@ class Plan:
             self._layouts[True] = Layout(self.survey.lower, levels)
         return Agenda(self, levels)
 
+    def triangle(self, is_lower: bool) -> Triangle:
+        return self.survey.lower if is_lower else self.survey.upper
+
     def layout(self, is_lower: bool) -> Layout:
         if is_lower not in self._layouts:
-            triangle = self._triangle(is_lower)
+            triangle = self.triangle(is_lower)
             self._layouts[is_lower] = Layout(triangle, find_levels(triangle))
         return self._layouts[is_lower]
 
     def adjoint(self, is_lower: bool) -> Adjoint:
         if is_lower not in self._adjoints:
-            self._adjoints[is_lower] = self._mirrored(is_lower) or self._transposed(is_lower)
+            self._adjoints[is_lower] = find_adjoint(self, is_lower)
         return self._adjoints[is_lower]
 
     def pack(self, data: Array, is_lower: bool) -> Array:
         """A strict triangle of `data`, in the order of its layout."""
-        return self.layout(is_lower).pack(data, self._triangle(is_lower).firsts)
+        return self.layout(is_lower).pack(data, self.triangle(is_lower).firsts)
 
     def first_row_with(self, is_marked: Array) -> int | None:
         """The row of the first marked entry."""
         return int((self.indptr <= is_marked.argmax()).sum()) - 1 if is_marked.any() else None
-
-    def _mirrored(self, is_lower: bool) -> Adjoint | None:
-        """A symmetric pattern already holds each triangle's adjoint, which saves sorting it."""
-        triangle, opposite = self._triangle(is_lower), self._triangle(not is_lower)
-        if triangle.n_entries != opposite.n_entries:
-            return None
-        layout = self.layout(not is_lower)
-        sources = layout.mirror_images(opposite, triangle)
-        return None if sources is None else Adjoint(layout, sources, self.from_diagonal)
-
-    def _transposed(self, is_lower: bool) -> Adjoint:
-        xp, rows = CUDA.xp, entry_rows(self.indptr, len(self.indices))
-        in_triangle = self.indices < rows if is_lower else self.indices > rows
-        entries, each = xp.flatnonzero(in_triangle).astype(np.int32), xp.arange(self.n, dtype="i4")
-        parts = self.indices.take(entries), rows.take(entries), ~entries
-        indptr, indices, sources = by_row(self.n, *(xp.concatenate([each, p]) for p in parts))
-        triangle = Triangle(indptr[:-1] + 1, indptr[1:], indices, len(entries), not is_lower)
-        layout = Layout(triangle, find_levels(triangle))
-        return Adjoint(layout, layout.pack(sources, triangle.firsts), (indptr, *triangle[1:3]))
-
-    def _triangle(self, is_lower: bool) -> Triangle:
-        return self.survey.lower if is_lower else self.survey.upper
 
     def _scale_triangle(self, data: Array, recipe: Recipe) -> Factored | Breakdown:
         rows, is_lower = entry_rows(self.indptr, len(self.indices)), recipe.kind == "lower"

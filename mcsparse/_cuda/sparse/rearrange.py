@@ -8,7 +8,8 @@ from mcsparse._arguments import Array
 from mcsparse._backends import CUDA
 from mcsparse._cuda import scalars
 from mcsparse._cuda.launch import launch
-from mcsparse._cuda.sparse.pattern import block_of_indices, blocks, entry_rows
+from mcsparse._cuda.sparse.blockwise import block_of_indices, blocks
+from mcsparse._cuda.sparse.pattern import entry_rows
 
 Rearranged = tuple[Array, Array, Array]  # indptr, indices, sources
 
@@ -57,7 +58,7 @@ def permute(
     rows, columns = inverse(row_perm)[entry_rows(indptr, len(indices))], inverse(col_perm)[indices]
     order = CUDA.xp.argsort(_keys(rows, columns))
     lengths = (indptr[1:] - indptr[:-1])[row_perm]
-    return starts_of(lengths), columns[order], _sources_of(order, sources)
+    return _starts_of(lengths), columns[order], _sources_of(order, sources)
 
 
 def locate(
@@ -99,7 +100,7 @@ def inverse(permutation: Array) -> Array:
     return result
 
 
-def starts_of(lengths: Array) -> Array:
+def _starts_of(lengths: Array) -> Array:
     starts = CUDA.xp.zeros(len(lengths) + 1, np.int32)
     starts[1:] = lengths.cumsum(dtype=np.int32)
     return starts

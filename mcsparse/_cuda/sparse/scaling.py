@@ -9,7 +9,8 @@ from mcsparse._backends import CUDA
 from mcsparse._cuda import scalars
 from mcsparse._cuda.launch import launch
 from mcsparse._cuda.sparse import pivots
-from mcsparse._cuda.sparse.pattern import Survey, block_of_indices, blocks
+from mcsparse._cuda.sparse.blockwise import block_of_indices, blocks
+from mcsparse._cuda.sparse.pattern import Survey
 
 
 def scale_triangle(

@@ -15,11 +15,12 @@ from mcsparse._arguments import Array
 from mcsparse._backends import CUDA
 from mcsparse._cuda.launch import ceil_div, launch
 from mcsparse._cuda.sparse import warps
+from mcsparse._cuda.sparse.blockwise import BLOCK, block_of_indices, blocks, first_at_least
 from mcsparse._cuda.sparse.levels import Levels
-from mcsparse._cuda.sparse.pattern import BLOCK, block_of_indices, blocks, first_at_least
 from mcsparse._cuda.sparse.warps import WARP, WARP_BITS
 
 MOST_PIECE_BITS = tl.constexpr(3)
+_REVERSED_BITS = tl.constexpr(0o73516240)  # digit k is the three bits of k, reversed
 _KEYS_PER_LEVEL = tl.constexpr(8)  # one for each value of `bits`
 
 
@@ -49,13 +50,14 @@ class Schedule:
     ) -> None:
         xp, n = CUDA.xp, len(levels.of_rows)
         tile = tile_rows or max(n, 1)
-        n_tiles, tile_keys = ceil_div(n, tile), levels.total * _KEYS_PER_LEVEL.value
+        n_tiles, tile_keys = ceil_div(n, tile), levels.n_levels * _KEYS_PER_LEVEL.value
         # A radix sort takes a pass for each byte.
         keys = xp.empty(n, np.promote_types(np.min_scalar_type(-n_tiles * tile_keys), np.int16))
-        launch(_make_keys, blocks(n), n, levels[0], demands, int(is_lower), tile, tile_keys, keys)
+        tiling = int(is_lower), tile, tile_keys
+        launch(_make_keys, blocks(n), n, levels.of_rows, demands, *tiling, keys)
         self.rows, counts = xp.empty(n, np.int32), xp.empty(n + 1, np.int64)
         arguments = np.int32(n), keys, keys.argsort(), demands[0], self.rows, positions, counts
-        launch(_count, blocks(n + 1), *arguments)
+        launch(_arrange, blocks(n + 1), *arguments)
         totals = counts.cumsum()
         n_tasks = (totals[n].item() >> 32) - 1
         self.tasks, self.bits = xp.empty(n_tasks + 1, np.int32), xp.empty(n_tasks, np.int8)
@@ -98,16 +100,21 @@ def piece_rows(
     The last pieces of a small task are empty. To spread the others evenly, the warps swap places
     in each round, by the round's number with its bits reversed.
     """
-    tasks, all_bits, rows = schedule[0], schedule[1], schedule[2]
+    tasks, all_bits = schedule[:2]
     turn = (tl.cast(start, tl.uint32) // warps.team().to(tl.uint32)).to(tl.int32) & 7
-    swap = ((0o73516240 >> 3 * turn) & 7) >> (MOST_PIECE_BITS - piece_bits)
+    swap = ((_REVERSED_BITS >> 3 * turn) & 7) >> (MOST_PIECE_BITS - piece_bits)
     piece = tl.cast(start, tl.int64) + ((warps.warp() ^ swap) & (warps.team() - 1))
     task, part = piece >> piece_bits, piece.to(tl.int32) & ((1 << piece_bits) - 1)
     bits = tl.load(all_bits + task, piece < stop, other=0).to(tl.int32)
     bits = tl.minimum(bits + piece_bits, WARP_BITS)
     position = tl.load(tasks + task, piece < stop, other=0) + ((part * WARP + warps.lane()) >> bits)
     has_row = position < tl.load(tasks + task + 1, piece < stop, other=0)
-    return bits, position, has_row, tl.load(rows + position, has_row, other=0)
+    return bits, position, has_row, row_at(schedule, position, has_row)
+
+
+@triton.jit
+def row_at(schedule: tl.tuple, position: tl.tensor, mask: tl.tensor) -> tl.tensor:
+    return tl.load(schedule[2] + position, mask, other=0)
 
 
 @triton.jit
@@ -125,15 +132,15 @@ def _make_keys(
     key = tl.where(is_lower != 0, row, n - 1 - row) // tile_rows * tile_keys
     key += tl.load(levels + row, row < n).to(tl.int64) * _KEYS_PER_LEVEL
     for k in tl.static_range(len(demands)):
-        size = _size(demands[k], row, row < n)
-        lanes = tl.maximum(lanes, tl.cdiv(size, demands[k][2]).to(tl.int32))
+        _firsts, _stops, depth = demands[k]
+        lanes = tl.maximum(lanes, tl.cdiv(_size(demands[k], row, row < n), depth).to(tl.int32))
     for bit in tl.static_range(WARP_BITS):
         key += (lanes > 1 << bit).to(tl.int64)
     tl.store(keys + row, key, row < n)
 
 
 @triton.jit
-def _count(
+def _arrange(
     n: tl.tensor,
     keys: tl.tensor,
     order: tl.tensor,
@@ -185,4 +192,5 @@ def _list_tasks(
 
 @triton.jit
 def _size(demand: tl.tuple, row: tl.tensor, mask: tl.tensor) -> tl.tensor:
-    return tl.load(demand[1] + row, mask, other=0) - tl.load(demand[0] + row, mask, other=0)
+    firsts, stops, _depth = demand
+    return tl.load(stops + row, mask, other=0) - tl.load(firsts + row, mask, other=0)

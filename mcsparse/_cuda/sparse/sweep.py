@@ -8,7 +8,7 @@ import triton.language as tl
 
 from mcsparse._arguments import Array
 from mcsparse._cuda import scalars
-from mcsparse._cuda.launch import launch
+from mcsparse._cuda.launch import ceil_div, launch
 from mcsparse._cuda.scalars import Number
 from mcsparse._cuda.sparse import exchange, warps
 from mcsparse._cuda.sparse.layout import DEPTH, Layout
@@ -46,7 +46,7 @@ class Sweep(NamedTuple):
         block = (np.int32(n_columns), np.int32(column_bits)) if n_columns > 1 else _ONE_COLUMN
         launch(
             _sweep,
-            layout.schedule.programs(column_bits, TEAM) * -(-n_columns >> column_bits),
+            layout.schedule.programs(column_bits, TEAM) * ceil_div(n_columns, 1 << column_bits),
             *(layout.schedule.arguments, layout.starts, layout.columns, self.values, scale),
             *(b, out, *maps, work, np.int32(options), *block),
             PARTS=scalars.parts(self.values.dtype),
@@ -76,14 +76,14 @@ def _sweep(
     Neighbouring lanes take ``2**column_bits`` columns of a block; further programs take the rest.
     """
     n_groups = ((n_columns - 1) >> column_bits) + 1
-    column = (tl.program_id(0) % n_groups << column_bits) + (warps.lane() & (1 << column_bits) - 1)
+    column = (tl.program_id(0) % n_groups << column_bits) + warps.member(column_bits)
     b, out, work = b + column * PARTS, out + column * PARTS, work + column * PARTS
     first, stop, own = share(schedule, tl.program_id(0) // n_groups, column_bits)
     for start in range(first, stop, warps.team()):
         bits, position, has_row, row = piece_rows(schedule, start, stop, column_bits)
         entry = tl.load(starts + position, has_row, other=0)
         end = tl.load(starts + position + 1, has_row, other=0)
-        member = (warps.lane() & ((1 << bits) - 1)) >> column_bits
+        member = warps.member(bits) >> column_bits
         leads = has_row & (column < n_columns) & (member == 0)
         entry += member
         left, spacing = tl.where(column < n_columns, end - entry, 0), 1 << (bits - column_bits)

@@ -25,7 +25,7 @@ _SAMPLES = 32  # from each tile
 
 def tile_rows(levels: Levels, n_entries: int) -> int | None:
     """The rows in a tile, or None where it is faster to go level by level."""
-    n, n_levels = len(levels.of_rows), levels.total
+    n, n_levels = len(levels.of_rows), levels.n_levels
     work = n_entries + n
     n_tiles = min(multiprocessors(), ceil_div(work, _FEWEST_ENTRIES), n)
     busy_time = _TASK * work / _ENTRIES_PER_TASK

@@ -25,7 +25,7 @@ def subtract(
     columns: tl.tuple,
     source: tl.tensor,
     multiplier: Number,
-    task: tl.tuple,
+    owner: tl.tuple,
     partners: tl.tuple,
     IS_IC: tl.constexpr,
 ) -> tl.tuple:
@@ -33,11 +33,11 @@ def subtract(
 
     With no `multiplier`, the sources are the entries `w[0]`. IC scales those as their turn comes,
     and publishes them at once: a later row needs this row's first entries for its own first ones.
-    `task` holds the row, its `bits`, and a value to wait for before any other, or -1.
+    `owner` holds the row, its `bits`, and a value to wait for before any other, or -1.
     """
-    row, bits, gate = task
+    row, bits, gate = owner
     diagonals, stops, indices, values = partners
-    is_source, member = source >= 0, warps.lane() & ((1 << bits) - 1)
+    is_source, member = source >= 0, warps.member(bits)
     diagonal = tl.load(diagonals + source, is_source, other=-1)
     count = tl.load(stops + source, is_source, other=0) - diagonal - 1
     low = tl.where(count > 0, diagonal + 1, 0)
@@ -57,7 +57,7 @@ def subtract(
             found = _places(indices, low, count, columns, done, bits)
             stack = found + stack[: (AHEAD - 1) * WIDTH]
         exchange.wait(values, 1, (gate,), None, len(w[0]))
-        gate = gate * 0 - 1
+        gate = opened(gate)
         for batch in range(n_batches):
             done = window + batch * BATCH
             places, stack = stack[:WIDTH], stack[WIDTH:] + stack[(AHEAD - 1) * WIDTH :]
@@ -76,6 +76,12 @@ def subtract(
                 exchange.publish(values, own_place, scaled, is_due)
                 w = [scalars.where(is_due, scaled, w[0])] + w[1:]  # noqa: RUF005 (no unpacking)
     return w
+
+
+@triton.jit
+def opened(gate: tl.tensor) -> tl.tensor:
+    """-1, in the type that `gate` has, since a loop may not change that."""
+    return gate | -1
 
 
 @triton.jit

@@ -32,6 +32,12 @@ def lane() -> tl.tensor:
 
 
 @triton.jit
+def member(bits: tl.tensor) -> tl.tensor:
+    """The lane's place in its group of ``2**bits``."""
+    return lane() & ((1 << bits) - 1)
+
+
+@triton.jit
 def warp() -> tl.tensor:
     """The shuffle shows the assembler that all lanes agree."""
     thread = tl.inline_asm_elementwise("mov.u32 $0, %tid.x;", "=r", [], tl.int32, True, 1)
