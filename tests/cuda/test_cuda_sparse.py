@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
 from mcsparse import ZeroPivotError, ichol0, ilu0, solve, triangular_solver
-from mcsparse._backends import CUDA
+from mcsparse._backends import CPU, CUDA
 from mcsparse._cuda import emulation, launch
 from mcsparse._cuda.sparse import eliminate, tiling
 from mcsparse._cuda.sparse.levels import Levels
@@ -88,6 +88,13 @@ def test_adjoints_whether_or_not_the_pattern_is_symmetric(move, extra, rng):
     M, x = ilu0(move(sp.csr_array(A))), rng.random(9) + 0j
     close((dense(M.L) @ dense(M.U)).conj().T @ host(M.H @ move(x)), x)
     check_factor(ichol0(move(sp.csr_array(A))), np.tril(A) + np.tril(A, -1).conj().T, move, ())
+
+
+def test_the_schedule_reaches_what_is_factored_on_the_host(move, rng):
+    A, kernels = scattered(6, np.float64, rng), CPU.kernels("sparse")
+    with mock.patch.object(kernels, "Plan", wraps=kernels.Plan) as host_plan:
+        ilu0(move(sp.csr_array(A)), modified=1.0, schedule="serial")
+    assert host_plan.call_args.args[2] == "serial"
 
 
 def test_colours_are_first_fit(move, rng):
@@ -169,7 +176,7 @@ def test_the_kernels_compile(dtype):
     ):
         ichol0(A, ordering="color").refactor(A) @ b
         M = ilu0(A, boost=(0, 1))
-        M._structure.plan.agenda.longest_row["ilu"] = 100  # for the kernel with a stash
+        M._structure.plan.longest_row["ilu"] = 100  # for the kernel with a stash
         M.refactor(A) @ np.ones((2, 2))
         triangular_solver(A, lower=True)
         for method in "cg", "bicgstab":

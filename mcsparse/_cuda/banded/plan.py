@@ -35,9 +35,8 @@ class Plan:
                 self._add(kernels.sweep_systems, Sweep, step, (operands, start), step.tiling.leaves)
             else:
                 rotation = np.int32(-layout.m % step.variant.rows % step.variant.window)
-                self._add_tiles(
-                    RaggedChunks if step.variant.ragged else Chunks, step, rotation, operands
-                )
+                chunks = RaggedChunks if step.variant.ragged else Chunks
+                self._add_tiles(chunks, step, rotation, operands)
                 if step.tiling.tiles > 1:
                     self._add(kernels.run_once, kernels.FillFailed, step, (operands,))
 

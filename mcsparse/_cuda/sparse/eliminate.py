@@ -35,12 +35,11 @@ class Agenda:
     """The schedule that IC and ILU share, and the slots that each of them needs in a lane."""
 
     def __init__(self, plan: "Plan", levels: Levels) -> None:
-        lower, upper, _, longest_lower, longest_row = plan.survey
-        self.longest_row = {"ic": longest_lower, "ilu": longest_row}
+        lower, upper = plan.survey.lower, plan.survey.upper
         mean_row = len(plan.indices) / max(plan.n, 1)
         few, many = 1, 2
         if mean_row > _LONG_MEAN_ROW:
-            few, many = 2, 3 if longest_row <= 3 * WARP.value else 4
+            few, many = 2, 3 if plan.longest_row["ilu"] <= 3 * WARP.value else 4
         self.slots = {"ic": few, "ilu": many}
         demands = Demand(lower.firsts, lower.stops, few), Demand(lower.firsts, upper.stops, many)
         self.schedule = Schedule(levels, demands)
@@ -61,7 +60,7 @@ def eliminate(plan: "Plan", data: Array, recipe: Recipe) -> Elimination:
     limit = plan.n if plan.structural_zero is None else plan.structural_zero
     slots = agenda.slots[recipe.kind]
     first_bad, bad_pivots = exchange.unset(1, np.int32), xp.empty(plan.n, data.dtype)
-    stash = xp.empty_like(data) if agenda.longest_row[recipe.kind] > slots * WARP.value else None
+    stash = xp.empty_like(data) if plan.longest_row[recipe.kind] > slots * WARP.value else None
     is_boosted = xp.zeros(plan.n, np.int32) if recipe.boost else None
     tolerance, value = recipe.boost or (0.0, 0j)
     epsilon = float(np.finfo(data.dtype).eps)

@@ -29,10 +29,8 @@ class Layout:
         xp, (firsts, stops, indices, n_entries, is_lower) = CUDA.xp, triangle
         self.n_levels, self.n_entries = levels.n_levels, n_entries
         positions, self.starts = xp.empty_like(firsts), xp.empty(len(firsts) + 1, np.int32)
-        demands, tile_rows = (
-            (Demand(firsts, stops, DEPTH.value),),
-            tiling.tile_rows(levels, n_entries),
-        )
+        demands = (Demand(firsts, stops, DEPTH.value),)
+        tile_rows = tiling.tile_rows(levels, n_entries)
         self.schedule = Schedule(levels, demands, tile_rows, is_lower, positions, self.starts)
         self.rows = self.schedule.rows
         self.columns = self.pack(indices, firsts, positions)

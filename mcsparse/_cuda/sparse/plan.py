@@ -20,12 +20,14 @@ from mcsparse._sparse.interface import Breakdown, Factored, Recipe
 
 
 class Plan:
-    """Rows always run by levels here, whatever the schedule."""
+    """Rows always run by levels here. The schedule is for what is factored on the host."""
 
     def __init__(self, indptr: Array, indices: Array, schedule: str) -> None:
         self.indptr, self.indices, self.n = indptr, indices, len(indptr) - 1
         self.survey = survey(indptr, indices)
         self.diagonal, self.structural_zero = self.survey.lower.stops, self.survey.structural_zero
+        self.longest_row = {"ic": self.survey.longest_lower, "ilu": self.survey.longest_row}
+        self._schedule = schedule
         self._layouts: dict[bool, Layout] = {}
         self._adjoints: dict[bool, Adjoint] = {}
         self._lock = threading.RLock()
@@ -59,8 +61,7 @@ class Plan:
     def factor(self, data: Array, recipe: Recipe, workers: int | None) -> Factored | Breakdown:
         if recipe.kind in ("lower", "upper"):
             return self._scale_triangle(data, recipe)
-        longest = self.survey.longest_lower if recipe.kind == "ic" else self.survey.longest_row
-        if recipe.modified or longest > LONGEST_ROW:
+        if recipe.modified or self.longest_row[recipe.kind] > LONGEST_ROW:
             return self._factor_on_host(data, recipe, workers)
         with self.building():
             scaled, first_bad, bad_pivots, is_boosted = eliminate(self, data, recipe)
@@ -120,7 +121,8 @@ class Plan:
         self, data: Array, recipe: Recipe, workers: int | None
     ) -> Factored | Breakdown:
         indptr, indices, data = map(CUDA.to_host, (self.indptr, self.indices, data))
-        result = CPU.kernels("sparse").Plan(indptr, indices, "auto").factor(data, recipe, workers)
+        plan = CPU.kernels("sparse").Plan(indptr, indices, self._schedule)
+        result = plan.factor(data, recipe, workers)
         if isinstance(result, Breakdown):
             return result
         boosted = None if result.boosted is None else CUDA.xp.asarray(result.boosted)
