@@ -40,4 +40,6 @@ if host_machine.cpu_family() == 'x86_64' and cc.get_argument_syntax() == 'gcc'
   }
 endif
 
-subdir('mcsparse')
+# The Cython sources come along: tracebacks show their lines.
+install_subdir('mcsparse', install_dir: py.get_install_dir(), install_tag: 'python-runtime')
+subdir('mcsparse/_cpu')

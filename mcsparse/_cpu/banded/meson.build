@@ -1,5 +1,3 @@
-py.install_sources('__init__.py', 'job.pyi', 'partition.py', 'tiles.py', subdir: 'mcsparse/_cpu/banded')
-
 # The recurrences are loops over constants. They are fast only when inlined and unrolled.
 unrolled = ['-DCYTHON_INLINE=inline __attribute__((always_inline))']
 if cc.get_id() == 'gcc'

@@ -1,8 +1,5 @@
 folder = 'mcsparse/_cpu/krylov'
-py.install_sources('__init__.py', 'split.py', 'system.py', subdir: folder)
-
 foreach name : ['packing', 'team', 'twist']
-  py.install_sources(name + '.pyi', subdir: folder)
   py.extension_module(name, name + '.pyx', install: true, subdir: folder)
 endforeach
 

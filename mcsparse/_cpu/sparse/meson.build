@@ -1,21 +1,5 @@
 folder = 'mcsparse/_cpu/sparse'
 
-py.install_sources(
-  '__init__.py',
-  'factors.py',
-  'facts.py',
-  'layout.pyi',
-  'plan.py',
-  'rearrange.pyi',
-  'sharing.py',
-  'substitution.pyi',
-  'survey.pyi',
-  'tasks.pyi',
-  'triangle.py',
-  'tuner.py',
-  subdir: folder,
-)
-
 # Rows are short and indirect: vectorising or cloning their loops only adds start-up cost.
 row_loops = cc.get_supported_arguments(
   '-fno-tree-loop-vectorize', '-fno-unswitch-loops', '-fno-split-loops',
