@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import mcsparse
-from mcsparse._cpu import threads
+from mcsparse._cpu.parallel import threads
 
 from .oracle import random_band, uniform
 

@@ -14,8 +14,8 @@ from numpy.testing import assert_array_equal
 from sparse_oracles import PATTERNS, box, dominant, laplacian
 
 from mcsparse import analyze, ichol0, ilu0
-from mcsparse._cpu import threads
-from mcsparse._cpu.sparse.tuner import Tuner
+from mcsparse._cpu.parallel import threads
+from mcsparse._cpu.parallel.tuner import Tuner
 
 BOTH = pytest.mark.parametrize("factor", [ichol0, ilu0])
 

@@ -13,7 +13,7 @@ from libc.stdint cimport int64_t, uintptr_t
 from libc.stdlib cimport llabs
 from libc.string cimport memcpy
 
-from mcsparse._cpu.atomics cimport prefetch, take_ticket
+from mcsparse._cpu.parallel.atomics cimport prefetch, take_ticket
 from mcsparse._cpu.banded.recurrences cimport *
 from mcsparse._cpu.banded.vector cimport *
 

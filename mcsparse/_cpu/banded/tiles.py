@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mcsparse._banded.band import Band
-from mcsparse._cpu import isa, threads
+from mcsparse._cpu import isa
+from mcsparse._cpu.parallel import threads
 
 if TYPE_CHECKING:
     from mcsparse._cpu.banded.job import Job

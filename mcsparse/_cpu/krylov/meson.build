@@ -1,5 +1,5 @@
 folder = 'mcsparse/_cpu/krylov'
-foreach name : ['packing', 'team', 'twist']
+foreach name : ['packing', 'twist']
   py.extension_module(name, name + '.pyx', install: true, subdir: folder)
 endforeach
 

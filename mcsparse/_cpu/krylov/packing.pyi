@@ -1,7 +1,7 @@
 import numpy as np
 
 from mcsparse._cpu.krylov.split import Order
-from mcsparse._cpu.krylov.team import Team
+from mcsparse._cpu.parallel.team import Team
 from mcsparse._sparse.csr import Csr
 
 class Packed:

@@ -4,7 +4,7 @@ from libc.math cimport sqrt
 from libc.stdint cimport int32_t
 
 from mcsparse._cpu.krylov.rows cimport as_rows, find_entry, start_of
-from mcsparse._cpu.krylov.team cimport Block, Kernel, Team, number, scaled, squared
+from mcsparse._cpu.parallel.team cimport Block, Kernel, Team, number, scaled, squared
 from mcsparse._cpu.scalars cimport complex128, conjugate, real_part
 
 import numpy as np

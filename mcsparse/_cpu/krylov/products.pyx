@@ -4,7 +4,7 @@ from libc.stdint cimport int32_t
 
 from mcsparse._cpu.krylov.packing cimport HALVES, Packed, Split, lower_slot, upper_slot
 from mcsparse._cpu.krylov.rows cimport Rows, as_rows
-from mcsparse._cpu.krylov.team cimport Block, Kernel, Team, add_sum, number, squared
+from mcsparse._cpu.parallel.team cimport Block, Kernel, Team, add_sum, number, squared
 from mcsparse._cpu.scalars cimport complex128, conjugate
 from mcsparse._cpu.sparse.arithmetic cimport Pair, load_pair
 

@@ -17,8 +17,8 @@ import scipy.sparse as sp
 
 from mcsparse._cpu.krylov.packing import Packed, relax_pivots
 from mcsparse._cpu.krylov.system import WORK_PER_THREAD, System, Vectors, work
-from mcsparse._cpu.krylov.team import Team
 from mcsparse._cpu.krylov.twist import twist_by_distance, twist_by_number
+from mcsparse._cpu.parallel.team import Team
 from mcsparse._krylov.interface import Traits
 from mcsparse._krylov.operators import Product, lu_inverse
 from mcsparse._sparse.csr import INDEX_LIMIT, Csr

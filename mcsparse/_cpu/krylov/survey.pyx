@@ -4,7 +4,7 @@ from libc.math cimport INFINITY, fabs
 from libc.stdint cimport int32_t, uint32_t
 
 from mcsparse._cpu.krylov.rows cimport Rows, as_rows, find_entry
-from mcsparse._cpu.krylov.team cimport Block, Kernel, Team, number
+from mcsparse._cpu.parallel.team cimport Block, Kernel, Team, number
 from mcsparse._cpu.scalars cimport abs1, complex128, real_part
 
 cdef enum Sum:

@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
-from mcsparse._cpu import isa, threads
-from mcsparse._cpu.krylov.team import Team
+from mcsparse._cpu import isa
+from mcsparse._cpu.parallel import threads
+from mcsparse._cpu.parallel.team import Team
 from mcsparse._krylov.interface import Ratio, Traits
 from mcsparse._sparse.csr import Csr
 

@@ -5,7 +5,7 @@ Each is given as its rows, their inverse, and the bounds of the three segments.
 
 from libc.stdint cimport int32_t, uint8_t
 
-from mcsparse._cpu.atomics cimport prefetch
+from mcsparse._cpu.parallel.atomics cimport prefetch
 
 import numpy as np
 

@@ -3,7 +3,7 @@
 from libc.stdint cimport int32_t
 
 from mcsparse._cpu.krylov.rows cimport start_of
-from mcsparse._cpu.krylov.team cimport Block, Kernel, Team, add_sum, number
+from mcsparse._cpu.parallel.team cimport Block, Kernel, Team, add_sum, number
 from mcsparse._cpu.scalars cimport complex128
 
 cdef enum:

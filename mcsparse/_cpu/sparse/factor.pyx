@@ -2,7 +2,7 @@
 
 from libc.stdint cimport uint8_t
 
-from mcsparse._cpu.atomics cimport prefetch
+from mcsparse._cpu.parallel.atomics cimport prefetch
 from mcsparse._cpu.scalars cimport is_finite, scalar
 from mcsparse._cpu.sparse.cholesky_rows cimport cholesky_node, cholesky_row
 from mcsparse._cpu.sparse.factor_job cimport SHORT_ROW, Job

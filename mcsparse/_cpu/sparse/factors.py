@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from mcsparse._cpu import isa, threads
+from mcsparse._cpu import isa
+from mcsparse._cpu.parallel import threads
+from mcsparse._cpu.parallel.tuner import Tuner
 from mcsparse._cpu.sparse.triangle import Triangle
-from mcsparse._cpu.sparse.tuner import Tuner
 
 if TYPE_CHECKING:
     from mcsparse._cpu.sparse.plan import Plan

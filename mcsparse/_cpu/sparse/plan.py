@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from mcsparse._cpu import isa, threads
+from mcsparse._cpu import isa
+from mcsparse._cpu.parallel import threads
+from mcsparse._cpu.parallel.tuner import Tuner
 from mcsparse._cpu.sparse.factors import Factor, Sweep
 from mcsparse._cpu.sparse.facts import count_levels
 from mcsparse._cpu.sparse.layout import Layout
@@ -15,7 +17,6 @@ from mcsparse._cpu.sparse.sharing import band_suits_threads, count_shares
 from mcsparse._cpu.sparse.survey import Survey
 from mcsparse._cpu.sparse.tasks import Queue
 from mcsparse._cpu.sparse.triangle import Triangle
-from mcsparse._cpu.sparse.tuner import Tuner
 from mcsparse._sparse.interface import Breakdown, Factored, Recipe
 
 _NODE_ROWS = 4

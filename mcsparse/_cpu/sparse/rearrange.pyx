@@ -7,7 +7,7 @@ caller's ``data[k - 1]``, -k for its conjugate and 0 for a zero. As an argument,
 from libc.stdint cimport int32_t, int64_t
 from libc.stdlib cimport qsort
 
-from mcsparse._cpu.atomics cimport prefetch
+from mcsparse._cpu.parallel.atomics cimport prefetch
 from mcsparse._cpu.scalars cimport conjugate, scalar
 
 import numpy as np

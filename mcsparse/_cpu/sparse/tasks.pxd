@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int32_t, int64_t
 
-from mcsparse._cpu.atomics cimport load_acquire, store_release, take_ticket
+from mcsparse._cpu.parallel.atomics cimport load_acquire, store_release, take_ticket
 from mcsparse._cpu.sparse.layout cimport Layout
 
 cdef extern from "<sched.h>" nogil:

@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from mcsparse._cpu import threads
+from mcsparse._cpu.parallel import threads
 from mcsparse._cpu.sparse.layout import Layout
 from mcsparse._cpu.sparse.survey import Survey
 from mcsparse._cpu.sparse.tasks import Queue, plan_tasks

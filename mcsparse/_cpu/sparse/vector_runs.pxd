@@ -6,7 +6,7 @@ stored rows backward. Each function returns where the values of the next run beg
 
 from libc.stdint cimport int32_t
 
-from mcsparse._cpu.atomics cimport prefetch
+from mcsparse._cpu.parallel.atomics cimport prefetch
 from mcsparse._cpu.scalars cimport conjugate, scalar
 from mcsparse._cpu.sparse.arithmetic cimport Pair, load_pair, times, vector
 from mcsparse._cpu.sparse.layout cimport NODE_ROWS

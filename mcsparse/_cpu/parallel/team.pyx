@@ -10,9 +10,9 @@ from cpython.time cimport monotonic
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
-from mcsparse._cpu.atomics cimport add_fetch, load_acquire, store_release
+from mcsparse._cpu.parallel.atomics cimport add_fetch, load_acquire, store_release
 
-from mcsparse._cpu import threads
+from mcsparse._cpu.parallel import threads
 
 
 cdef extern from "<sched.h>" nogil:

@@ -1,0 +1,1 @@
+py.extension_module('team', 'team.pyx', install: true, subdir: 'mcsparse/_cpu/parallel')
