@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mcsparse._cpu.graph.levels import Elimination, largest_clique
+from mcsparse._cpu.graph.symbolic_iluk import Elimination, largest_clique
 
 _INDEX_LIMIT = 2**31 - 1
 

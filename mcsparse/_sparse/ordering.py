@@ -4,6 +4,12 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from mcsparse._cpu.graph.color import first_fit
+from mcsparse._cpu.graph.orderings import approximate_minimum_degree
+
+
+def amd(indptr: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    """Approximate minimum degree, which keeps fill low. Dense rows come last."""
+    return approximate_minimum_degree(indptr, indices)
 
 
 def rcm(indptr: np.ndarray, indices: np.ndarray) -> np.ndarray:

@@ -1,0 +1,3 @@
+import numpy as np
+
+def approximate_minimum_degree(indptr: np.ndarray, indices: np.ndarray) -> np.ndarray: ...
