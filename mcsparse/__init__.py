@@ -10,9 +10,9 @@ from mcsparse._banded.public import (
 from mcsparse._errors import ConvergenceError, SingularMatrixError, ZeroPivotError
 from mcsparse._krylov.solution import Solution
 from mcsparse._krylov.solve import solve
+from mcsparse._precond.incomplete import IncompleteCholesky, IncompleteLU
+from mcsparse._precond.level_fill_api import ichol, ichol0, ilu, ilu0
 from mcsparse._sparse.analysis import Analysis, analyze
-from mcsparse._sparse.factorizations import ichol, ichol0, ilu, ilu0
-from mcsparse._sparse.incomplete import IncompleteCholesky, IncompleteLU
 from mcsparse._sparse.triangular import TriangularSolver, solve_triangular, triangular_solver
 
 __all__ = [

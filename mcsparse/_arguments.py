@@ -39,6 +39,12 @@ def _as_host_array(value: Any, name: str) -> np.ndarray:
     return array
 
 
+def plain_array(array: Array, dtype: Any, xp: Any) -> Array:
+    """`array` as the kernels need it: contiguous, aligned and in native byte order."""
+    array = xp.ascontiguousarray(array, dtype)
+    return array.copy() if xp is np and not array.flags.aligned else array
+
+
 def check_dtype(dtype: np.dtype, name: str) -> None:
     """Refuse what no kernel type can hold: long double, objects, text and dates."""
     if not 0 < dtype.itemsize <= _WIDEST_ITEMSIZE.get(dtype.kind, 0):

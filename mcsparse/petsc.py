@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from mcsparse._sparse.factorizations import ilu0
+from mcsparse._precond.level_fill_api import ilu0
+from mcsparse._sparse.analysis import ordered_pattern
 
 __all__ = ["BlockJacobi"]
 
@@ -56,7 +57,7 @@ class BlockJacobi:
         if "sbaij" in block.getType():
             raise TypeError("the matrix stores one triangle (SBAIJ); convert it to AIJ")
         indptr, indices, data = block.getValuesCSR()
-        known = None if self.M is None else self.M.analysis._pattern
+        known = None if self.M is None else ordered_pattern(self.M.analysis).pattern
         if known and all(map(np.array_equal, known, (indptr, indices))):
             return self.M.refactor((data, indices, indptr))
         return self._factor((data, indices, indptr), **self._options)

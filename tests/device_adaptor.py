@@ -15,7 +15,7 @@ import scipy.sparse as sp
 
 import mcsparse
 from mcsparse._backends import CPU, is_on_device
-from mcsparse._sparse.operator import _Solver
+from mcsparse._operators.base import Operator
 
 FUNCTIONS = "analyze", "ichol", "ichol0", "ilu", "ilu0", "solve_triangular", "triangular_solver"
 
@@ -79,7 +79,7 @@ def to_host(value):
         return tuple(map(to_host, value))
     if cupyx.scipy.sparse.issparse(value):
         return sp.csr_array(value.get())
-    if isinstance(value, _Solver):
+    if isinstance(value, Operator):
         return RemoteOperator(value)
     if isinstance(value, mcsparse.Analysis):
         return _REMOTE_ANALYSES.setdefault(id(value), Remote(value))
@@ -108,12 +108,12 @@ class Remote:
         return to_host, (self.target,)
 
 
-class RemoteOperator(Remote, _Solver):
+class RemoteOperator(Remote, Operator):
     _backend = CPU
 
     def __init__(self, target):
         Remote.__init__(self, target)
-        _Solver.__init__(self, target.dtype, target.shape)
+        Operator.__init__(self, target.dtype, target.shape)
 
     def refactor(self, A):
         self.target.refactor(to_device(A))

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from mcsparse import _stored
 from mcsparse._arguments import Array, as_array, check_choice, value_dtype
 from mcsparse._backends import CPU, Backend, backend_of
 from mcsparse._banded import driver, lazy, shapes
 from mcsparse._banded.band import Band, Factorization
+from mcsparse._stored import Stored
 
 
-class BandedFactor:
+class BandedFactor(Stored, tag="banded"):
     """The factors of one banded matrix or a batch of them.
 
     Made by `factor_tridiagonal` and `factor_pentadiagonal`. It owns its data, pickles, and can be
@@ -166,20 +166,19 @@ class BandedFactor:
             diagonals[len(diagonals) // 2] = xp.where(first.failed[..., None], np.nan, main)
         return band._replace(diagonals=tuple(diagonals))
 
-    def __getstate__(self) -> dict[str, Any]:
+    def _content(self) -> dict[str, Any]:
         band = self._band
-        return _stored.save(
-            diagonals=band.diagonals,
-            m=band.m,
-            periodic=band.periodic,
-            method=band.method,
-            axis=self._axis,
-            errors=self._errors,
-            workers=self._workers,
-        )
+        return {
+            "diagonals": band.diagonals,
+            "m": band.m,
+            "periodic": band.periodic,
+            "method": band.method,
+            "axis": self._axis,
+            "errors": self._errors,
+            "workers": self._workers,
+        }
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        _stored.check_format(state)
+    def _restore(self, state: dict[str, Any]) -> None:
         backend, arrays = driver.as_arrays(
             shapes.NAMES[len(state["diagonals"])], state["diagonals"]
         )

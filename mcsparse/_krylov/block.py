@@ -5,10 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mcsparse._arguments import Array
+from mcsparse._arguments import Array, plain_array
 from mcsparse._krylov.problem import Column, Matrix
 from mcsparse._krylov.search import Search
-from mcsparse._sparse.csr import plain_array
 
 
 class Block:

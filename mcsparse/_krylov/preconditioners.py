@@ -11,13 +11,14 @@ from scipy.sparse.linalg import spilu
 from mcsparse._arguments import Array, as_array
 from mcsparse._backends import CPU
 from mcsparse._krylov.attempt import Preconditioned
-from mcsparse._krylov.operators import Diagonal, Product, lu_inverse
 from mcsparse._krylov.problem import Matrix, times_power_of_two
-from mcsparse._sparse.factorizations import ichol, ilu, ilu0
+from mcsparse._operators.algebra import Diagonal, Product
+from mcsparse._operators.factor import FactorOperator
+from mcsparse._precond.level_fill_api import ichol, ilu, ilu0
 from mcsparse._sparse.fill import FillLimitError
 from mcsparse._sparse.matching import max_product_matching
-from mcsparse._sparse.operator import FactorOperator
 from mcsparse._sparse.ordering import constraints_late
+from mcsparse._sparse.triangular import lu_inverse
 
 _SUPERLU_ENTRIES = 2**29  # it reserves its whole allowance at once, and counts in 32 bits
 _BRIEF_ENTRIES = 20_000  # factoring so few is over before anyone could interrupt it

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from mcsparse import _stored
 from mcsparse._arguments import Array
+from mcsparse._stored import Stored
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Solution:
+class Solution(Stored, tag="solution"):
     """What `solve` found, and how.
 
     Attributes
@@ -34,13 +34,6 @@ class Solution:
     residuals: np.ndarray
     method: str
     M: Any
-
-    def __getstate__(self) -> dict[str, Any]:
-        return _stored.save(**vars(self))
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        _stored.check_format(state)
-        vars(self).update({field.name: state[field.name] for field in dataclasses.fields(self)})
 
     def __repr__(self) -> str:
         return (

@@ -10,7 +10,7 @@ from mcsparse._krylov import preconditioners as kinds
 from mcsparse._krylov.attempt import Preconditioned
 from mcsparse._krylov.budget import Budget
 from mcsparse._krylov.problem import Matrix
-from mcsparse._sparse.incomplete import IncompleteCholesky
+from mcsparse._precond.incomplete import IncompleteCholesky
 
 # BiCGSTAB and GMRES are charged more than they cost, since unlike CG they seldom speed up.
 _ITERATION_WORK = {"cg": 0.7, "bicgstab": 4, "gmres": 6}

@@ -6,7 +6,6 @@ import numpy as np
 
 from mcsparse._arguments import Array
 from mcsparse._errors import ZeroPivotError
-from mcsparse._sparse.csr import Csr
 
 # The kernels' limits, in epsilons of the diagonal entry.
 PIVOT_ROUNDING = 4
@@ -24,14 +23,6 @@ _CURES = {
     "ilu": 'try boost=(tol, value), shift="auto" or ilu(A, matching=True)',
     "triangle": "pass unit_diagonal=True if the diagonal is meant to be 1",
 }
-
-
-def diagonal_of(A: Csr) -> Array:
-    xp = A.backend.xp
-    on_diagonal = A.indices == A.pattern.rows(xp)
-    diagonal = xp.zeros(A.n, A.data.dtype)
-    diagonal[A.indices[on_diagonal]] = A.data[on_diagonal]
-    return diagonal
 
 
 def require_real(diagonal: Array, base: int) -> None:

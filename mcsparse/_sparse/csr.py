@@ -4,8 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mcsparse._arguments import Array, as_array, check_dtype, value_dtype
+from mcsparse._arguments import VALUE_DTYPES, Array, as_array, check_dtype, plain_array, value_dtype
 from mcsparse._backends import CPU, Backend, backend_of
+from mcsparse._sparse.interface import sparse_kernels
+from mcsparse._stored import require
 
 INDEX_LIMIT = 2**31  # for rows plus entries: the kernels index with int32
 SIDES = {"lower": 1, "upper": -1, "full": 0}  # the sign that row - column has in each part
@@ -47,6 +49,19 @@ class Csr(NamedTuple):
             return self
         indptr, indices = self.indptr.copy(), self.indices.copy()
         return self._replace(indptr=indptr, indices=indices, owns_pattern=True)
+
+    def select(self, keep: Array) -> "Csr":
+        """The entries that `keep` marks, zeros included."""
+        kept_before = self.backend.xp.zeros(len(keep) + 1, np.int32)
+        kept_before[1:] = keep.cumsum()
+        return Csr(kept_before[self.indptr], self.indices[keep], self.data[keep], self.backend)
+
+    def diagonal(self) -> Array:
+        xp = self.backend.xp
+        on_diagonal = self.indices == self.pattern.rows(xp)
+        diagonal = xp.zeros(self.n, self.data.dtype)
+        diagonal[self.indices[on_diagonal]] = self.data[on_diagonal]
+        return diagonal
 
     def to_library(self, copy: bool = False) -> Any:
         """This matrix as a SciPy or CuPy sparse array."""
@@ -157,7 +172,7 @@ def _check_arrays(data: Array, indices: Array, indptr: Array) -> None:
 
 def _canonical(A: Csr, likely: Pattern | None, line: str) -> Csr:
     """Check the arrays themselves: SciPy's flags can be stale."""
-    xp, kernels = A.backend.xp, A.backend.kernels("sparse")
+    xp, kernels = A.backend.xp, sparse_kernels(A.backend)
     index_dtype = np.int32 if A.indptr.dtype == A.indices.dtype == np.int32 else np.int64
     indptr, indices = (plain_array(array, index_dtype, xp) for array in A.pattern)
     data = plain_array(A.data, value_dtype(A.data.dtype), xp)
@@ -197,7 +212,23 @@ def _check_indices(A: Csr, line: str) -> None:
         )
 
 
-def plain_array(array: Array, dtype: Any, xp: Any) -> Array:
-    """`array` as the kernels need it: contiguous, aligned and in native byte order."""
-    array = xp.ascontiguousarray(array, dtype)
-    return array.copy() if xp is np and not array.flags.aligned else array
+def stored_pattern(indptr: Array, indices: Array) -> Pattern:
+    """A pattern from a pickle. The kernels trust their indices, so check them."""
+    kernels = sparse_kernels(backend_of(indptr=indptr, indices=indices))
+    are_lists = all(array.ndim == 1 and array.dtype == np.int32 for array in (indptr, indices))
+    require(are_lists and len(indptr) and kernels.is_canonical(indptr, indices), "a bad pattern")
+    return Pattern(indptr, indices)
+
+
+def stored_values(data: Array, length: int) -> Array:
+    """The values of a pattern's entries, from a pickle."""
+    require(data.shape == (length,) and data.dtype in VALUE_DTYPES, "values that fit no pattern")
+    return data
+
+
+def stored_permutation(order: Array, n: int) -> Array:
+    """A permutation from a pickle."""
+    xp = backend_of(order=order).xp
+    is_list = order.shape == (n,) and order.dtype == np.int32
+    require(is_list and (xp.sort(order) == xp.arange(n)).all(), "a bad permutation")
+    return order

@@ -1,8 +1,6 @@
-"""What a back end's "sparse" kernels provide.
+"""The contract that the sparse kernels of both back ends meet; see `SparseKernels`.
 
-All patterns are canonical CSR: 0-based int32 arrays, with sorted and distinct columns. Besides
-`Plan`, the kernels are the functions of `_cpu/sparse/pattern.pyx` and `rearrange.pyx` that
-`_cpu/sparse/__init__.py` lists, and `multicolor`. Only the CPU has `substitute`.
+All patterns are canonical CSR: 0-based int32 arrays, with sorted and distinct columns.
 
 A factor is stored as unit triangles and a diagonal row scale S:
 
@@ -11,11 +9,17 @@ A factor is stored as unit triangles and a diagonal row scale S:
     "lower", "upper"    A = S^-1 T
 """
 
-from typing import NamedTuple, Protocol
+from collections.abc import Callable
+from typing import NamedTuple, Protocol, cast
 
 import numpy as np
 
 from mcsparse._arguments import Array
+from mcsparse._backends import Backend
+
+# `indptr`, `indices`, and each entry's source: k > 0 is the caller's ``data[k - 1]``, -k for
+# its conjugate and 0 for a zero. As an argument, None stands for the sources 1, 2, ...
+Rearranged = tuple[Array, Array, Array]
 
 
 class Recipe(NamedTuple):
@@ -28,21 +32,14 @@ class Recipe(NamedTuple):
     unit_diagonal: bool = False
 
 
-class Factor(Protocol):
-    """Values that never change, so that any number of threads may apply them."""
+class Sweeps(Protocol):
+    """A factor's values, which never change, so that any number of threads may apply them."""
 
-    dtype: np.dtype
+    @property
+    def dtype(self) -> np.dtype: ...
 
     @property
     def nbytes(self) -> int: ...
-
-    def astype(self, dtype: np.dtype) -> "Factor": ...
-
-    def first_unusable_row(self) -> int | None:
-        """The first row with a value that is not finite, or whose pivot overflows the dtype."""
-
-    def export(self) -> Array:
-        """Data for the plan's pattern: S on the diagonal, the strict triangles, else zeros."""
 
     def apply(
         self,
@@ -58,6 +55,18 @@ class Factor(Protocol):
         `b` and `out` are non-empty C-contiguous vectors or blocks of one dtype that holds the
         factor's. They do not overlap, or, without permutations, may be the same array.
         """
+
+
+class Factor(Sweeps, Protocol):
+    """The sweeps that a `Plan` makes."""
+
+    def astype(self, dtype: np.dtype) -> "Factor": ...
+
+    def first_unusable_row(self) -> int | None:
+        """The first row with a value that is not finite, or whose pivot overflows the dtype."""
+
+    def export(self) -> Array:
+        """Data for the plan's pattern: S on the diagonal, the strict triangles, else zeros."""
 
 
 class Factored(NamedTuple):
@@ -77,11 +86,13 @@ class Breakdown(NamedTuple):
 
 
 class Plan(Protocol):
-    """``Plan(indptr, indices, schedule)``: all that depends on the pattern alone, made lazily."""
+    """All that the kernels derive from a pattern alone. Its parts are made when first needed."""
 
     indptr: Array
     indices: Array
-    structural_zero: int | None
+
+    @property
+    def structural_zero(self) -> int | None: ...
 
     @property
     def n_levels(self) -> int: ...
@@ -97,3 +108,56 @@ class Plan(Protocol):
 
     def load(self, data: Array, recipe: Recipe) -> Factor:
         """The inverse of `Factor.export`."""
+
+
+class SparseKernels(Protocol):
+    """The names in `_cpu.sparse` and in `_cuda.sparse`."""
+
+    @property
+    def Plan(self) -> Callable[[Array, Array, str], Plan]:
+        """Takes `indptr`, `indices` and a schedule."""
+
+    def is_canonical(self, indptr: Array, indices: Array, /) -> bool:
+        """Whether int32 or int64 arrays of any content are a square, canonical pattern."""
+
+    def are_equal(self, given: tuple[Array, Array], known: tuple[Array, Array], /) -> bool:
+        """Whether two patterns are the same."""
+
+    def has_nonzero(self, indptr: Array, indices: Array, data: Array, lower: bool, /) -> bool:
+        """Whether a strict triangle holds a non-zero."""
+
+    def gather(self, data: Array, sources: Array, /) -> Array:
+        """The values that the sources stand for."""
+
+    def mirror(self, indptr: Array, indices: Array, lower: bool, /) -> Rearranged:
+        """The Hermitian completion of the lower or upper triangle."""
+
+    def lower_triangle(self, indptr: Array, indices: Array, sources: Array, /) -> Rearranged:
+        """The entries on and below the diagonal."""
+
+    def permute(
+        self, indptr: Array, indices: Array, sources: Array, rows: Array, columns: Array, /
+    ) -> Rearranged:
+        """``A[rows][:, columns]``."""
+
+    def locate(
+        self,
+        indptr: Array,
+        indices: Array,
+        sources: Array,
+        wide_indptr: Array,
+        wide_indices: Array,
+        side: int,
+        /,
+    ) -> tuple[Array, tuple[int, int] | None]:
+        """The sources of a wider pattern's entries, and the first (row, column) that it lacks.
+
+        Where `side` is 1 or -1, only the lower or the upper triangle counts.
+        """
+
+    def multicolor(self, indptr: Array, indices: Array, /) -> Array:
+        """Rows by colour, then by number. Rows of one colour do not depend on each other."""
+
+
+def sparse_kernels(backend: Backend) -> SparseKernels:
+    return cast(SparseKernels, backend.kernels("sparse"))

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from mcsparse import _stored
 from mcsparse._arguments import (
     Array,
     as_array,
@@ -12,17 +11,21 @@ from mcsparse._arguments import (
     check_flag,
     check_out,
     check_workers,
+    plain_array,
     value_dtype,
 )
 from mcsparse._backends import CPU, backend_of
-from mcsparse._sparse.analysis import SCHEDULES
+from mcsparse._cpu.sparse.substitution import substitute
+from mcsparse._operators.algebra import Product
+from mcsparse._operators.factor import FactorOperator, PermutedFactor
 from mcsparse._sparse.breakdown import triangle_error
-from mcsparse._sparse.csr import Csr, Pattern, as_csr, plain_array
-from mcsparse._sparse.interface import Breakdown, Factor, Recipe
-from mcsparse._sparse.operator import FactorOperator
+from mcsparse._sparse.csr import Csr, as_csr, stored_pattern, stored_permutation, stored_values
+from mcsparse._sparse.interface import Breakdown, Factor, Recipe, sparse_kernels
+from mcsparse._sparse.ordered import SCHEDULES
+from mcsparse._stored import Content, Stored, require
 
 
-class TriangularSolver(FactorOperator):
+class TriangularSolver(Stored, FactorOperator, tag="triangular"):
     """A linear operator that applies the inverse of a triangle; see `triangular_solver`."""
 
     def __init__(
@@ -36,9 +39,10 @@ class TriangularSolver(FactorOperator):
     ) -> None:
         """It keeps `A`'s pattern arrays."""
         self._recipe = Recipe("lower" if lower else "upper", unit_diagonal=unit_diagonal)
-        self._plan = A.backend.kernels("sparse").Plan(*A.pattern, schedule)
+        self._plan = sparse_kernels(A.backend).Plan(*A.pattern, schedule)
         self._schedule = schedule
-        self._adopt(self._scaled(A), A.n, A.backend, permutations, workers)
+        self._factor = self._scaled(A)
+        super().__init__(PermutedFactor(self._factor, *permutations), A.n, A.backend, workers)
         self._single_data = A.data.copy() if _is_single(self.dtype) else None
         self._double_factor: Factor | None = None
 
@@ -49,15 +53,15 @@ class TriangularSolver(FactorOperator):
             raise triangle_error(result.row + A.base, result.pivot, A.data.dtype)
         return result.factor
 
-    def _factor_for(self, dtype: np.dtype) -> Factor:
-        """Rows that were scaled in single precision would spoil a double-precision result."""
+    def _factor_for(self, dtype: np.dtype) -> PermutedFactor:
+        """The factor in the result's precision: rows scaled in single would spoil a double."""
         if self._single_data is None or _is_single(dtype):
-            return self._factor
+            return self._permuted
         if self._double_factor is None:
             data = self._single_data.astype(np.promote_types(self.dtype, np.float64))
             plan = self._plan
             self._double_factor = self._scaled(Csr(plan.indptr, plan.indices, data, self._backend))
-        return self._double_factor
+        return self._permuted._replace(factor=self._double_factor)
 
     @property
     def nbytes(self) -> int:
@@ -66,28 +70,52 @@ class TriangularSolver(FactorOperator):
         parts = self._factor, self._double_factor, self._single_data, plan.indptr, plan.indices
         return plan.nbytes + sum(part.nbytes for part in parts if part is not None)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return _stored.save(
-            pattern=(self._plan.indptr, self._plan.indices),
-            scaled_factor=self._factor.export(),
-            single_data=self._single_data,
-            triangle=self._recipe.kind,
-            unit_diagonal=self._recipe.unit_diagonal,
-            permutations=self._permutations,
-            schedule=self._schedule,
-            workers=self._workers,
-        )
+    def _content(self) -> Content:
+        return {
+            "pattern": (self._plan.indptr, self._plan.indices),
+            "scaled_factor": self._factor.export(),
+            "single_data": self._single_data,
+            "triangle": self._recipe.kind,
+            "unit_diagonal": self._recipe.unit_diagonal,
+            "permutations": self._permuted[1:],
+            "schedule": self._schedule,
+            "workers": self._workers,
+        }
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        _stored.check_format(state)
-        pattern, self._schedule = Pattern(*state["pattern"]), state["schedule"]
-        backend = backend_of(indptr=pattern.indptr)
-        self._recipe = Recipe(state["triangle"], unit_diagonal=state["unit_diagonal"])
-        self._plan = backend.kernels("sparse").Plan(*pattern, self._schedule)
-        factor = self._plan.load(state["scaled_factor"], self._recipe)
-        n = len(pattern.indptr) - 1
-        self._adopt(factor, n, backend, state["permutations"], state["workers"])
-        self._single_data, self._double_factor = state["single_data"], None
+    def _restore(self, content: Content) -> None:
+        pattern, self._schedule = stored_pattern(*content["pattern"]), content["schedule"]
+        n, nnz = len(pattern.indptr) - 1, len(pattern.indices)
+        backend, single = backend_of(indptr=pattern.indptr), content["single_data"]
+        check_choice(content["triangle"], "the stored triangle", ("lower", "upper"))
+        self._recipe = Recipe(content["triangle"], unit_diagonal=content["unit_diagonal"])
+        self._plan = sparse_kernels(backend).Plan(*pattern, self._schedule)
+        require(self._recipe.unit_diagonal or self._plan.structural_zero is None, "no diagonal")
+        self._factor = self._plan.load(stored_values(content["scaled_factor"], nnz), self._recipe)
+        orders = (p if p is None else stored_permutation(p, n) for p in content["permutations"])
+        super().__init__(PermutedFactor(self._factor, *orders), n, backend, content["workers"])
+        self._single_data = None if single is None else stored_values(single, nnz)
+        self._double_factor = None
+
+
+def lu_inverse(
+    L: Any,
+    U: Any,
+    rows: Array,
+    columns: Array,
+    left: Array,
+    right: Array,
+    workers: int | None = None,
+) -> Product:
+    """The inverse of A, given ``L @ U = (left[:, None] * A * right)[rows][:, columns]``."""
+    L, U = as_csr(L), as_csr(U)
+    xp = L.backend.xp
+    L = L._replace(data=L.data / left[rows][L.pattern.rows(xp)])
+    U = U._replace(data=U.data / right[columns][U.indices])
+    same = xp.arange(L.n, dtype=np.int32)
+    return Product(
+        TriangularSolver(L, True, False, "auto", workers, (rows, same)),
+        TriangularSolver(U, False, False, "auto", workers, (same, columns)),
+    )
 
 
 def _is_single(dtype: np.dtype) -> bool:
@@ -190,9 +218,7 @@ def _substituted(
     dtype = value_dtype(A.data.dtype, b.dtype)
     target = None if out is None else check_out(out, b.shape, dtype)
     data = (A.data.conj() if trans == "H" else A.data).astype(dtype, copy=False)
-    x = CPU.kernels("sparse").substitute(
-        *A.pattern, data, plain_array(b, dtype, np), lower, unit_diagonal, trans != "N"
-    )
+    x = substitute(*A.pattern, data, plain_array(b, dtype, np), lower, unit_diagonal, trans != "N")
     if x is None or target is None:
         return x
     target[...] = x
@@ -207,7 +233,7 @@ def _checked_keywords(
 
 
 def _occupied_triangle(A: Csr) -> bool:
-    has_nonzero = A.backend.kernels("sparse").has_nonzero
+    has_nonzero = sparse_kernels(A.backend).has_nonzero
     if not has_nonzero(*A.pattern, A.data, False):
         return True
     if has_nonzero(*A.pattern, A.data, True):

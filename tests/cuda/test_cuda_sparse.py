@@ -176,7 +176,7 @@ def test_the_kernels_compile(dtype):
     ):
         ichol0(A, ordering="color").refactor(A) @ b
         M = ilu0(A, boost=(0, 1))
-        M._structure.plan.longest_row["ilu"] = 100  # for the kernel with a stash
+        M._result.factor._plan.longest_row["ilu"] = 100  # for the kernel with a stash
         M.refactor(A) @ np.ones((2, 2))
         triangular_solver(A, lower=True)
         for method in "cg", "bicgstab":

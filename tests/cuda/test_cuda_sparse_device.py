@@ -13,10 +13,10 @@ from scipy.spatial import Delaunay
 
 from mcsparse import ConvergenceError, ZeroPivotError, solve
 from mcsparse._cuda.sparse import tiling
+from mcsparse._precond.level_fill_api import ichol0, ilu0
 
 # Not from `mcsparse`, where --gpu would send the CPU's reference factors to the GPU too.
 from mcsparse._sparse.analysis import analyze
-from mcsparse._sparse.factorizations import ichol0, ilu0
 from mcsparse._sparse.triangular import solve_triangular, triangular_solver
 
 cupy = pytest.importorskip("cupy")

@@ -164,7 +164,7 @@ def test_the_old_factor_outlives_a_failed_refactor(factor, P):
     M = factor(P)
     before = M @ np.ones(4)
     for A, error, message in [
-        (np.ones((4, 4)), ValueError, "outside the analysed pattern"),
+        (np.ones((4, 4)), ZeroPivotError, "row 1"),
         (P * 1j, ValueError, "complex"),
         (P * np.nan, ValueError, "finite"),
         (np.eye(5), ValueError, "5 rows"),
@@ -228,6 +228,6 @@ def test_pickles_of_format_1_open():
 
 
 def test_a_pickle_from_a_later_release_is_refused(P):
-    M = ilu0(P)
+    load, (tag, number, *rest) = ilu0(P).__reduce__()
     with pytest.raises(ValueError, match="upgrade"):
-        M.__setstate__(M.__getstate__() | {"format": 2})
+        load(tag, number + 1, *rest)

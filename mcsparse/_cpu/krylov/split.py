@@ -20,9 +20,10 @@ from mcsparse._cpu.krylov.system import WORK_PER_THREAD, System, Vectors, work
 from mcsparse._cpu.krylov.twist import twist_by_distance, twist_by_number
 from mcsparse._cpu.parallel.team import Team
 from mcsparse._krylov.interface import Traits
-from mcsparse._krylov.operators import Product, lu_inverse
+from mcsparse._operators.algebra import Product
+from mcsparse._operators.base import Operator
 from mcsparse._sparse.csr import INDEX_LIMIT, Csr
-from mcsparse._sparse.operator import _Solver
+from mcsparse._sparse.triangular import lu_inverse
 
 _OVER_RELAXATION = 1.2  # saves a tenth of the iterations on finite elements; more can lose
 
@@ -36,7 +37,7 @@ class Order(NamedTuple):
     depth: float  # roughly, the number of steps across the matrix's graph in this order
 
 
-class Splitting(_Solver):
+class Splitting(Operator):
     """A linear operator that applies the inverse of (D + L) D^-1 (D + U)."""
 
     def __init__(
@@ -61,7 +62,7 @@ class Splitting(_Solver):
         return self._product._solve(x, out, trans)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return object.__new__, (Product,), self._product.__getstate__()
+        return self._product.__reduce__()
 
 
 class SplitSystem(Vectors):

@@ -1,23 +1,33 @@
-"""The public incomplete factorizations."""
+"""The public factorizations with zero fill and with level fill."""
 
+import dataclasses
 from typing import Any, TypeVar
 
 import numpy as np
 
-from mcsparse._arguments import check_choice, check_flag
+from mcsparse._arguments import check_choice, check_count, check_flag, check_workers
 from mcsparse._errors import ZeroPivotError
-from mcsparse._sparse.analysis import (
+from mcsparse._precond.incomplete import IncompleteCholesky, IncompleteLU
+from mcsparse._precond.level_fill import LevelFill
+from mcsparse._precond.options import (
+    check_boost,
+    check_max_fill,
+    check_real,
+    check_shift,
+    stored_dtype,
+)
+from mcsparse._sparse.analysis import Analysis, ordered_pattern
+from mcsparse._sparse.csr import Csr, Pattern, as_csr
+from mcsparse._sparse.interface import sparse_kernels
+from mcsparse._sparse.matching import max_product_matching
+from mcsparse._sparse.ordered import (
     ORDERINGS,
-    Analysis,
+    SCHEDULES,
+    OrderedPattern,
     Permutations,
     check_permutation,
     find_order,
 )
-from mcsparse._sparse.csr import Csr, Pattern, as_csr
-from mcsparse._sparse.incomplete import IncompleteCholesky, IncompleteLU, structure_for
-from mcsparse._sparse.matching import max_product_matching
-from mcsparse._sparse.numeric import factorize
-from mcsparse._sparse.options import Options, check_fill, check_options, stored_dtype
 
 Result = TypeVar("Result", IncompleteCholesky, IncompleteLU)
 
@@ -67,7 +77,7 @@ def ichol0(
     >>> info
     0
     """
-    options = check_options(_part(lower), shift, modified, None, schedule, workers)
+    options = _options(_part(lower), shift, modified, None, schedule, workers)
     return _factor(IncompleteCholesky, A, options, ordering, dtype, analysis)
 
 
@@ -129,7 +139,7 @@ def ilu0(
     >>> M @ np.array([3.0, 10.0])
     array([1., 1.])
     """
-    options = check_options("full", shift, modified, boost, schedule, workers)
+    options = _options("full", shift, modified, boost, schedule, workers)
     return _factor(IncompleteLU, A, options, ordering, dtype, analysis)
 
 
@@ -167,10 +177,9 @@ def ichol(
     >>> mcsparse.ichol0(A).nnz, mcsparse.ichol(A, fill=1).nnz
     (5, 6)
     """
-    options = check_options(_part(lower), shift, modified, None, schedule, workers)
-    fill, max_fill = check_fill(fill, max_fill)
-    options = options._replace(fill=fill)
-    return _factor(IncompleteCholesky, A, options, ordering, dtype, analysis, max_fill)
+    options = _options(_part(lower), shift, modified, None, schedule, workers)
+    options = _with_fill(options, fill, max_fill)
+    return _factor(IncompleteCholesky, A, options, ordering, dtype, analysis)
 
 
 def ilu(
@@ -213,29 +222,43 @@ def ilu(
     >>> M.row_perm.tolist(), M @ np.array([2.0, 5.0])
     ([1, 0], array([1., 1.]))
     """
-    options = check_options("full", shift, modified, boost, schedule, workers)
-    fill, max_fill = check_fill(fill, max_fill)
-    options, matching = options._replace(fill=fill), check_flag(matching, "matching")
-    return _factor(IncompleteLU, A, options, ordering, dtype, analysis, max_fill, matching)
+    options = _options("full", shift, modified, boost, schedule, workers)
+    options, matching = _with_fill(options, fill, max_fill), check_flag(matching, "matching")
+    return _factor(IncompleteLU, A, options, ordering, dtype, analysis, matching)
 
 
 def _part(lower: Any) -> str:
     return "lower" if check_flag(lower, "lower") else "upper"
 
 
+def _options(
+    part: str, shift: Any, modified: Any, boost: Any, schedule: Any, workers: Any
+) -> LevelFill:
+    shift = check_shift(shift)
+    modified = check_real(modified, "modified", 0, 1, "a number from 0 to 1")
+    check_choice(schedule, "schedule", SCHEDULES)
+    boost = None if boost is None else check_boost(boost)
+    return LevelFill(part, shift, modified, boost, schedule, check_workers(workers))
+
+
+def _with_fill(options: LevelFill, fill: Any, max_fill: Any) -> LevelFill:
+    max_fill = check_max_fill(max_fill)
+    return dataclasses.replace(options, fill=check_count(fill, "fill", 0), max_fill=max_fill)
+
+
 def _factor(
     result: type[Result],
     A: Any,
-    options: Options,
+    options: LevelFill,
     ordering: Any,
     dtype: Any,
     analysis: Analysis | None,
-    max_fill: float = np.inf,
     matching: bool = False,
 ) -> Result:
     if analysis is not None:
-        _check_analysis(analysis, options, ordering, matching)
-    csr = as_csr(A, None if analysis is None else analysis._pattern)
+        ordered = ordered_pattern(analysis)
+        _check_analysis(ordered, options, ordering, matching)
+    csr = as_csr(A) if analysis is None else ordered.take(A)
     dtype = stored_dtype(dtype, csr.data.dtype, options.boost)
     if analysis is None:
         if matching:
@@ -243,30 +266,29 @@ def _factor(
         else:
             order = find_order(csr.pattern, csr.backend, options.part, ordering)
         csr = csr.owned()
-        analysis = Analysis._of(csr, order, options.schedule)
-    structure = structure_for(analysis, options, max_fill * max(len(csr.indices), csr.n, 1))
-    return result(analysis, structure, options, factorize(csr, analysis, structure, options, dtype))
+        ordered = OrderedPattern.of(csr, order, options.schedule)
+    return result(options, options.factor(csr, ordered, dtype), analysis)
 
 
-def _check_analysis(analysis: Any, options: Options, ordering: Any, matching: bool) -> None:
-    if not isinstance(analysis, Analysis):
-        raise TypeError(f"analysis is a {type(analysis).__name__}; it must come from analyze")
+def _check_analysis(
+    ordered: OrderedPattern, options: LevelFill, ordering: Any, matching: bool
+) -> None:
     if options.fill or matching:
         raise ValueError("an analysis is for zero fill and no matching; leave out analysis=")
-    if options.schedule == "levels" and analysis._schedule == "serial":
+    if options.schedule == "levels" and ordered.schedule == "serial":
         raise ValueError('schedule is "levels" but the analysis was made with schedule="serial"')
-    if options.part != "full" and analysis._ordering_name == "matched":
+    if options.part != "full" and ordered.ordering_name == "matched":
         raise ValueError("the analysis holds a row matching, which incomplete Cholesky cannot use")
     if isinstance(ordering, str):
         check_choice(ordering, "ordering", ORDERINGS)
-        agrees = ordering in ("natural", analysis._ordering_name)
+        agrees = ordering in ("natural", ordered.ordering_name)
     else:
-        given, order = check_permutation(ordering, analysis._n, analysis._backend), analysis._order
-        used = analysis._backend.xp.arange(analysis._n) if order is None else order.columns
+        given, order = check_permutation(ordering, ordered.n, ordered.backend), ordered.order
+        used = ordered.backend.xp.arange(ordered.n) if order is None else order.columns
         agrees = (given == used).all()
     if not agrees:
         raise ValueError(
-            f"ordering differs from that of the analysis ({analysis._ordering_name}), which "
+            f"ordering differs from that of the analysis ({ordered.ordering_name}), which "
             "supplies it; leave out ordering="
         )
 
@@ -283,7 +305,7 @@ def _matched_order(A: Csr, ordering: Any) -> Permutations:
         raise ZeroPivotError(message, row, error.value, error.kind) from None
     rows, columns = xp.asarray(matching.row_perm), xp.arange(A.n, dtype=np.int32)
     if not (isinstance(ordering, str) and ordering == "natural"):
-        matched = backend.kernels("sparse").permute(*A.pattern, None, rows, columns)
+        matched = sparse_kernels(backend).permute(*A.pattern, None, rows, columns)
         order = find_order(Pattern(*matched[:2]), backend, "full", ordering)
         columns = columns if order is None else order.columns
     return Permutations(rows[columns], columns, "matched")

@@ -1,0 +1,1 @@
+"""The base operator, its algebra, and the operator that applies a stored factor."""

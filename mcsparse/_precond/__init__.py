@@ -1,0 +1,1 @@
+"""The preconditioners. Each one is an `Operator`."""
