@@ -19,9 +19,8 @@ def xp():
     if has_gpu:
         yield cupy
     else:
+        import emulation
         import numpy
-
-        from mcsparse._cuda import emulation
 
         with emulation.interpreted():
             yield numpy

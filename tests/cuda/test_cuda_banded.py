@@ -3,11 +3,11 @@
 import subprocess
 import sys
 
+import emulation
 import numpy as np
 import pytest
 
 import mcsparse
-from mcsparse._cuda import emulation
 from mcsparse._cuda.banded import strategy
 from mcsparse._cuda.banded.plan import make_plan
 

@@ -1,10 +1,11 @@
 """The launcher and the arithmetic that all kernels share."""
 
+import emulation
 import numpy as np
 import triton
 import triton.language as tl
 
-from mcsparse._cuda import emulation, scalars
+from mcsparse._cuda import scalars
 from mcsparse._cuda.launch import launch
 
 

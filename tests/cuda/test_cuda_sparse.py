@@ -3,6 +3,7 @@
 import contextlib
 from unittest import mock
 
+import emulation
 import numpy as np
 import one_warp
 import pytest
@@ -11,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from mcsparse import ZeroPivotError, ichol0, ilu0, solve, triangular_solver
 from mcsparse._backends import CPU, CUDA
-from mcsparse._cuda import emulation, launch
+from mcsparse._cuda import launch
 from mcsparse._cuda.sparse import eliminate, tiling
 from mcsparse._cuda.sparse.levels import Levels
 

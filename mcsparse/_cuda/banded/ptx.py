@@ -1,4 +1,4 @@
-"""The few instructions that Triton's language lacks. `emulation` has stand-ins for them."""
+"""The few instructions that Triton's language lacks. tests/cuda has stand-ins for them."""
 
 from collections.abc import Sequence
 

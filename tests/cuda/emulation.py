@@ -1,6 +1,6 @@
 """The GPU back end on a machine without a GPU, for tests. NumPy arrays stand in for CuPy's.
 
-This leans on the internals of Triton 3.6. Nothing in the package imports it.
+This leans on the internals of Triton's interpreter.
 """
 
 import contextlib
@@ -14,6 +14,7 @@ from unittest import mock
 import numpy as np
 import scipy.sparse
 import triton.language as tl
+from emulated_ptx import ProgramExit, interpreted_ptx
 from numpy.lib.array_utils import byte_bounds
 from triton.runtime import interpreter
 from triton.runtime.jit import JITFunction
@@ -21,7 +22,6 @@ from triton.runtime.jit import JITFunction
 from mcsparse import _backends
 from mcsparse._banded import driver
 from mcsparse._cuda import launch
-from mcsparse._cuda.banded.emulation import ProgramExit, interpreted_ptx
 
 _ATTRIBUTES = {"MultiProcessorCount": 2, "MaxSharedMemoryPerBlockOptin": 227 * 1024}
 _SEES_LANGUAGE = SimpleNamespace(__globals__={"tl": tl, "core": tl.core})  # as a function would
