@@ -4,12 +4,33 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from mcsparse._cpu.graph.color import first_fit
-from mcsparse._cpu.graph.orderings import approximate_minimum_degree
+from mcsparse._cpu.graph.orderings import Ordering, Part, undirected
+from mcsparse._cpu.parallel.mapping import thread_map
+
+_ENTRIES_FOR_THREADS = 50_000
 
 
-def amd(indptr: np.ndarray, indices: np.ndarray) -> np.ndarray:
-    """Approximate minimum degree, which keeps fill low. Dense rows come last."""
-    return approximate_minimum_degree(indptr, indices)
+def amd(indptr: np.ndarray, indices: np.ndarray, *, symmetric: bool = False) -> np.ndarray:
+    """Approximate minimum degree, which keeps fill low. Dense rows come last.
+
+    `symmetric` promises a pattern from `undirected`.
+    """
+    ordering = Ordering(indptr, indices, symmetric)
+    ordering.by_minimum_degree()
+    return ordering.permutation()
+
+
+def dissection(
+    indptr: np.ndarray, indices: np.ndarray, workers: int | None = None, *, symmetric: bool = False
+) -> np.ndarray:
+    """Nested dissection: independent parts, then their separators. Otherwise as `amd`."""
+    ordering = Ordering(indptr, indices, symmetric)
+    workers = workers if len(indices) > _ENTRIES_FOR_THREADS else 1
+    parts = [ordering.whole()]
+    while parts:
+        parts.sort(key=lambda part: -part.size)
+        parts = [half for halves in thread_map(Part.split, parts, workers) for half in halves]
+    return ordering.permutation()
 
 
 def rcm(indptr: np.ndarray, indices: np.ndarray) -> np.ndarray:
@@ -42,8 +63,7 @@ def constraints_late(
 
 def multicolor(indptr: np.ndarray, indices: np.ndarray) -> np.ndarray:
     """Rows by colour, then by number. Rows of one colour do not depend on each other."""
-    graph = _undirected(indptr, indices)
-    colors = first_fit(*(np.asarray(array, np.int32) for array in (graph.indptr, graph.indices)))
+    colors = first_fit(*undirected(indptr, indices))
     narrow = colors.astype(np.min_scalar_type(colors.max(initial=0)))  # for NumPy's radix sort
     return np.argsort(narrow, kind="stable").astype(np.int32)
 

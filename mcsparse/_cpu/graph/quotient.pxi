@@ -147,10 +147,12 @@ cdef int merge_equal_rows(const Graph* pattern, Graph* graph, int32_t* vertex_of
     return 0
 
 
-cdef int quotient(const Graph* pattern, Graph* graph, int32_t* vertex_of) except -1 nogil:
+cdef int quotient(
+    const Graph* pattern, bint symmetric, Graph* graph, int32_t* vertex_of
+) except -1 nogil:
     """The graph of A + A^T, and the vertex of each row: NONE for a dense one."""
     cdef Graph both
-    if is_sorted_symmetric(pattern, vertex_of):
+    if symmetric or is_sorted_symmetric(pattern, vertex_of):
         return merge_equal_rows(pattern, graph, vertex_of)
     add_transpose(pattern, &both, vertex_of)
     try:
