@@ -70,7 +70,7 @@ def groundwater(choose):
     """Groundwater, 2-D finite volumes"""
     shape = choose.cells(769, 769)
     field = choose.smooth_field(shape, choose.near(shape[0] / 96, 2))
-    return _finite_volumes(np.exp(choose.near(3, 1.2) * field), (1, 1))
+    return finite_volumes(np.exp(choose.near(3, 1.2) * field), (1, 1))
 
 
 def reservoir(choose):
@@ -78,14 +78,14 @@ def reservoir(choose):
     shape = choose.cells(140, 120, 40)
     field = choose.smooth_field(shape, (shape[0] / 24, shape[0] / 24, 1))
     field = 0.8 * field + 0.6 * choose.rng.standard_normal(shape[2])
-    return _finite_volumes(np.exp(choose.near(3, 1.2) * field), (1, 1, choose.near(0.1, 2)))
+    return finite_volumes(np.exp(choose.near(3, 1.2) * field), (1, 1, choose.near(0.1, 2)))
 
 
 def inclusions(choose):
     """Inclusions of contrast 1e6, 3-D"""
     shape = choose.cells(80, 80, 80)
     inside = choose.smooth_field(shape, choose.near(shape[0] / 50, 1.5)) > 1.3
-    return _finite_volumes(np.where(inside, choose.near(1e6, 10), 1.0), (1, 1, 1))
+    return finite_volumes(np.where(inside, choose.near(1e6, 10), 1.0), (1, 1, 1))
 
 
 def anisotropy(choose):
@@ -203,7 +203,7 @@ def _held_at_boundary(basis, form, load):
     )
 
 
-def _finite_volumes(conductivity, spacing):
+def finite_volumes(conductivity, spacing):
     """Two-point fluxes: heads of 1 and 0 at the ends of the first axis, and walls elsewhere."""
     cell, n = np.arange(conductivity.size).reshape(conductivity.shape), conductivity.size
     k, links = conductivity.ravel(), sp.csr_array((n, n))
@@ -255,3 +255,7 @@ def save(stem, A, b):
     Path(stem).parent.mkdir(parents=True, exist_ok=True)
     np.save(f"{stem}.b.npy", b)
     sp.save_npz(f"{stem}.npz", A, compressed=False)
+
+
+def load(stem):
+    return sp.load_npz(f"{stem}.npz"), np.load(f"{stem}.b.npy")
