@@ -1,10 +1,14 @@
 """The patterns of IC(k) and ILU(k)."""
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from mcsparse._cpu.graph.symbolic_iluk import Elimination, largest_clique
+from mcsparse._cpu.graph.orderings import undirected
+from mcsparse._cpu.graph.symbolic_iluk import Elimination, largest_clique, upper_lengths
 
 _INDEX_LIMIT = 2**31 - 1
+_SAMPLES = 256
+_SAMPLING_ERROR = 0.2  # of the samples' range: exceeded once in 1e9, by Hoeffding's inequality
 
 
 class FillLimitError(ValueError):
@@ -22,6 +26,12 @@ def fill_pattern(
     limit = int(min(max_entries, _INDEX_LIMIT))
     if level and largest_clique(indptr, indices, hermitian) > limit:
         raise _too_much_fill(level, limit)
+    if (
+        level > 3
+        and n > 10 * _SAMPLES
+        and _surely_exceeds(indptr, indices, level, limit, hermitian)
+    ):
+        raise _too_much_fill(level, limit)
     filled_indptr = np.zeros(n + 1, np.int32)
     elimination = Elimination(indptr, indices, filled_indptr, min(level, n), hermitian)
     capacity = min(2 * len(indices) + n, limit)
@@ -34,6 +44,22 @@ def fill_pattern(
         sources = _with_room(sources[: elimination.n_sources], capacity)
     filled.resize(filled_indptr[-1], refcheck=False)
     return filled_indptr, filled
+
+
+def _surely_exceeds(
+    indptr: np.ndarray, indices: np.ndarray, level: int, limit: int, hermitian: bool
+) -> bool:
+    """Judge by a sample of rows, since each entry up to the limit would cost a merge of a row."""
+    n = len(indptr) - 1
+    if hermitian:
+        triangles = [undirected(indptr, indices)]
+    else:
+        transposed = csr_array((np.ones(len(indices), bool), indices, indptr), (n, n)).tocsc()
+        triangles = [(indptr, indices), (transposed.indptr, transposed.indices)]
+    rows = np.random.default_rng(0).integers(n, size=_SAMPLES)
+    cap = 2 * limit // (n * len(triangles)) + 1
+    lengths = sum(upper_lengths(*triangle, rows, min(level, n), cap) for triangle in triangles)
+    return bool(n * (np.mean(lengths) - _SAMPLING_ERROR * cap * len(triangles)) > limit)
 
 
 def _with_room(array: np.ndarray, length: int) -> np.ndarray:

@@ -162,3 +162,32 @@ def largest_clique(const int32_t[::1] indptr, const int32_t[::1] indices, bint h
                 right = below[row] // 2
             largest = max(largest, below[row] * right)
     return largest
+
+
+def upper_lengths(
+    const int32_t[::1] indptr, const int32_t[::1] indices, const int64_t[::1] rows,
+    int32_t max_level, int32_t cap,
+):
+    """The entries right of the diagonal in some filled rows, each counted as far as `cap`.
+
+    They end the paths of up to `max_level` + 1 edges through lower rows (Hysom and Pothen 2002).
+    """
+    cdef int32_t[::1] queue = np.empty(indptr.shape[0], np.int32)
+    cdef int32_t[::1] seen_by = np.full(indptr.shape[0], -1, np.int32)
+    cdef int32_t[::1] lengths = np.zeros(rows.shape[0], np.int32)
+    cdef int32_t k, row, head, tail, level, level_end, entry, column
+    with nogil:
+        for k in range(rows.shape[0]):
+            row = queue[0] = rows[k]
+            seen_by[row], head, tail, level, level_end = k, 0, 1, 0, 1
+            while head < tail and level <= max_level and lengths[k] < cap:
+                for entry in range(indptr[queue[head]], indptr[queue[head] + 1]):
+                    column = indices[entry]
+                    if seen_by[column] != k:
+                        seen_by[column], queue[tail] = k, column
+                        tail += column < row
+                        lengths[k] += column > row
+                head += 1
+                if head == level_end:
+                    level, level_end = level + 1, tail
+    return np.minimum(lengths, cap)
