@@ -5,6 +5,7 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import linear_sum_assignment
+from scipy.sparse.csgraph import structural_rank
 
 from mcsparse import ZeroPivotError
 from mcsparse._sparse.fill import FillLimitError, fill_pattern
@@ -67,6 +68,22 @@ def test_fill_of_arrows(hermitian):
             fill_pattern(*pattern(part(arrow(n, hub))), 3, 150 * n, hermitian=hermitian)
 
 
+@pytest.mark.parametrize("hermitian", [False, True])
+def test_far_too_much_fill_is_refused_before_any_elimination(monkeypatch, hermitian):
+    monkeypatch.setattr("mcsparse._sparse.fill.Elimination", None)
+    A = sp.kronsum(grid(60), grid(60)[:60, :60], format="csr")
+    structure = pattern(sp.tril(A) if hermitian else A)
+    with pytest.raises(FillLimitError, match="fill=50"):
+        fill_pattern(*structure, 50, 50 * len(structure[1]), hermitian=hermitian)
+
+
+@pytest.mark.parametrize("hermitian", [False, True])
+def test_high_fill_that_just_fits_is_accepted(hermitian):
+    structure = pattern(sp.tril(grid(60)) if hermitian else grid(60))
+    indices = fill_pattern(*structure, 9, np.inf, hermitian=hermitian)[1]
+    assert_array_equal(fill_pattern(*structure, 9, len(indices), hermitian=hermitian)[1], indices)
+
+
 @pytest.mark.parametrize("order", [rcm, multicolor])
 @pytest.mark.parametrize("n", [0, 1, 2, 200])
 @pytest.mark.parametrize("density", [0, 0.02, 1])
@@ -117,3 +134,31 @@ def test_stored_zeros_cannot_be_matched(data):
     with pytest.raises(ZeroPivotError, match="structurally singular") as caught:
         max_product_matching(*structure, np.array(data, float))
     assert (caught.value.row, caught.value.kind) == (2, "structural")
+
+
+def assert_scales(A, matching, leeway):
+    p, row_scale, column_scale = matching
+    scaled = abs(sp.diags_array(row_scale) @ A @ sp.diags_array(column_scale)).tocsr()
+    assert_array_equal(np.sort(p), np.arange(len(p)))
+    assert scaled.max() <= 1 + leeway
+    return scaled[p].diagonal()
+
+
+@pytest.mark.parametrize("spread", [0, 1, 8])
+def test_matching_a_large_random_matrix_is_nearly_optimal(rng, spread):
+    n = 30_000
+    columns = np.column_stack([rng.permutation(n), rng.integers(n, size=(n, 3))]).ravel()
+    A = sp.csr_array((10 ** rng.uniform(-spread, spread, 4 * n), (np.arange(4 * n) // 4, columns)))
+    matching = max_product_matching(*pattern(A), A.data)
+    assert_allclose(assert_scales(A, matching, 0.042), 1)  # which proves it, by duality
+    assert np.ptp(np.log10(matching.row_scale)) < 1 + 6 * spread
+
+
+@pytest.mark.parametrize("n", [50, 30_000])
+def test_a_singular_matching_is_completed_on_request(rng, n):
+    A = sp.csr_array((rng.random(3 * n) + 0.1, rng.integers(n, size=(2, 3 * n))), shape=(n, n))
+    A.indptr, A.indices = (array.copy() for array in pattern(A))
+    with pytest.raises(ZeroPivotError, match="structurally singular"):
+        max_product_matching(*pattern(A), A.data)
+    diagonal = assert_scales(A, max_product_matching(*pattern(A), A.data, complete=True), 1e-9)
+    assert np.count_nonzero(diagonal) == structural_rank(A)

@@ -7,4 +7,5 @@ def match(
     row_dual: np.ndarray,
     column_dual: np.ndarray,
     row_of: np.ndarray,
-) -> int | None: ...
+    exact: bool,
+) -> np.ndarray: ...

@@ -1,7 +1,12 @@
-"""Minimum-cost bipartite matching by shortest augmenting paths (Duff and Koster 2001)."""
+"""Minimum-cost bipartite matching by shortest augmenting paths (Duff and Koster 2001).
+
+The last searches may each cover most of a large graph. If they threaten to, an auction
+(Bertsekas 1988) takes over, which is near-linear there but optimal only to within a tolerance.
+"""
 
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
+from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 
@@ -10,6 +15,9 @@ import numpy as np
 
 cdef enum:
     NONE = -1
+    PASSES_OF_SEARCH = 2  # over the entries, before the auction
+    PASSES_OF_BIDDING = 30  # at each tolerance, since a long chain needs searches after all
+    FREE_WORK = 200000
 
 
 @cython.final
@@ -58,7 +66,10 @@ cdef class Frontier:
 
 @cython.final
 cdef class Matcher:
-    """Keeps cost >= row_dual + column_dual on all edges, with equality on the matched ones."""
+    """Keeps cost >= row_dual + column_dual on all edges, with equality on the matched ones.
+
+    After an auction, the inequality holds only to within its tolerance.
+    """
 
     cdef const int32_t[::1] indptr, indices
     cdef const double[::1] cost
@@ -66,7 +77,8 @@ cdef class Matcher:
     cdef int32_t[::1] row_of, column_of, reached_from, settled
     cdef Frontier frontier
     cdef int32_t free_column
-    cdef double shortest
+    cdef double shortest, leeway
+    cdef Py_ssize_t work  # entries scanned
 
     def __init__(self, indptr, indices, cost, row_dual, column_dual, row_of):
         self.indptr, self.indices, self.cost = indptr, indices, cost
@@ -81,6 +93,9 @@ cdef class Matcher:
         cdef Py_ssize_t row, entry
         cdef int32_t column, chosen
         cdef double least
+        for entry in range(self.cost.shape[0]):
+            column = self.indices[entry]
+            self.column_dual[column] = min(self.column_dual[column], self.cost[entry])
         for row in range(self.row_of.shape[0]):
             least = INFINITY
             for entry in range(self.indptr[row], self.indptr[row + 1]):
@@ -101,9 +116,10 @@ cdef class Matcher:
         cdef Py_ssize_t entry
         cdef int32_t column
         cdef double distance
+        self.work += self.indptr[row + 1] - self.indptr[row]
         for entry in range(self.indptr[row], self.indptr[row + 1]):
             column = self.indices[entry]
-            distance = start + max(self.slack(row, entry), 0.0)  # rounding can make it negative
+            distance = start + max(self.slack(row, entry) + self.leeway, 0.0)
             if distance < self.shortest and distance < self.frontier.distance[column]:
                 self.reached_from[column] = row
                 if self.row_of[column] == NONE:
@@ -122,7 +138,9 @@ cdef class Matcher:
             self.settled[n_settled] = column
             n_settled += 1
             self.scan(self.row_of[column], self.frontier.distance[column])
-        if self.shortest == INFINITY:
+        if self.shortest == INFINITY:  # the columns keep their distances, which bars later searches
+            for slot in range(n_settled):
+                self.frontier.distance[self.settled[slot]] = -INFINITY
             return False
 
         self.row_dual[root] += self.shortest
@@ -143,22 +161,114 @@ cdef class Matcher:
             self.column_of[row], column = column, self.column_of[row]
         return True
 
+    cdef int search(self, Py_ssize_t budget, int32_t[::1] failed) except -1 nogil:
+        """Augment from each free row, and mark those that fail. Say whether `budget` was enough."""
+        cdef Py_ssize_t row, checked = 0
+        self.work = 0
+        for row in range(self.row_of.shape[0]):
+            if self.column_of[row] == NONE and not failed[row]:
+                if self.work > budget:
+                    return False
+                failed[row] = not self.augment(row)
+                if self.work > checked + 50 * FREE_WORK:
+                    checked = self.work
+                    with gil:
+                        PyErr_CheckSignals()
+        return True
 
-def match(indptr, indices, cost, row_dual, column_dual, row_of):
-    """Fill `row_of` (all -1) and the duals; return a row that cannot be matched, or None.
+    cdef inline int32_t bid(self, int32_t row, double tolerance) noexcept nogil:
+        """Take the row's cheapest column and raise its price. Return the row that loses it."""
+        cdef Py_ssize_t entry
+        cdef int32_t column = NONE, loser
+        cdef double best = INFINITY, second = INFINITY, price
+        self.work += self.indptr[row + 1] - self.indptr[row]
+        for entry in range(self.indptr[row], self.indptr[row + 1]):
+            price = self.cost[entry] - self.column_dual[self.indices[entry]]
+            second = min(second, max(best, price))
+            column = self.indices[entry] if price < best else column
+            best = min(best, price)
+        if column == NONE:
+            return NONE
+        self.row_dual[row] = min(second, best + 1 + 4 * tolerance) + tolerance
+        self.column_dual[column] -= self.row_dual[row] - best
+        loser, self.row_of[column], self.column_of[row] = self.row_of[column], row, column
+        if loser != NONE:
+            self.column_of[loser] = NONE
+        return loser
 
-    `row_dual` starts as zeros and `column_dual` finite. An infinite cost is no edge.
+    cdef void release(self, double tolerance) noexcept nogil:
+        """Free each row whose column is not within `tolerance` of its cheapest."""
+        cdef Py_ssize_t row, entry
+        cdef double least
+        for row in range(self.row_of.shape[0]):
+            least = 0
+            for entry in range(self.indptr[row], self.indptr[row + 1]):
+                least = min(least, self.slack(row, entry))
+            if least < -1.001 * tolerance:
+                self.row_dual[row] += least
+                if self.column_of[row] != NONE:
+                    self.row_of[self.column_of[row]] = NONE
+                    self.column_of[row] = NONE
+
+    cdef void auction(self, double tolerance, Py_ssize_t budget) noexcept nogil:
+        cdef int32_t row, k, waiting = 0, bidders
+        cdef int32_t* queue = &self.settled[0]
+        self.release(tolerance)
+        self.work = 0
+        for row in range(self.row_of.shape[0]):
+            queue[waiting] = row
+            waiting += self.column_of[row] == NONE
+        while waiting and self.work < budget:
+            bidders, waiting = waiting, 0
+            for k in range(bidders):
+                row = queue[waiting] = self.bid(queue[k], tolerance)
+                waiting += row != NONE
+
+    cdef void deflate(self, const double[::1] ceiling, double tolerance) noexcept nogil:
+        """Undo the price rises that a full matching does not need, since they add up on paths."""
+        cdef int32_t column, row, entry
+        self.shortest, self.leeway = INFINITY, tolerance
+        for column in range(self.row_of.shape[0]):
+            row = self.row_of[column]
+            for entry in range(self.indptr[row], self.indptr[row + 1]):
+                if self.indices[entry] == column:
+                    self.row_dual[row] += self.slack(row, entry)
+            self.frontier.lower(column, ceiling[column] - self.column_dual[column])
+        while self.frontier.size:
+            column = self.frontier.pop_nearest()
+            self.scan(self.row_of[column], self.frontier.distance[column])
+        for column in range(self.row_of.shape[0]):
+            self.column_dual[column] += self.frontier.distance[column]
+            self.row_dual[self.row_of[column]] -= self.frontier.distance[column]
+
+
+def match(indptr, indices, cost, row_dual, column_dual, row_of, bint exact):
+    """Fill `row_of` (all -1) and the duals; return rows that cannot be matched.
+
+    `row_dual` starts as zeros and `column_dual` as a bound. An infinite cost is no edge. If rows
+    are left over, the rest is finished only if `exact`.
     """
     cdef Matcher matcher = Matcher(indptr, indices, cost, row_dual, column_dual, row_of)
-    cdef int32_t row
-    cdef bint matched
+    cdef int32_t[::1] failed = np.zeros(len(row_of), np.int32)
+    cdef Py_ssize_t entries = len(cost)
+    cdef Py_ssize_t budget = PY_SSIZE_T_MAX if exact else PASSES_OF_SEARCH * entries + FREE_WORK
+    cdef double tolerance
+    cdef bint done
     with nogil:
         matcher.match_greedily()
-    for row in range(len(row_of)):
-        if matcher.column_of[row] == NONE:
-            with nogil:
-                matched = matcher.augment(row)
-            if not matched:
-                return row
-            PyErr_CheckSignals()
-    return None
+        done = matcher.search(budget, failed)
+    left_over = np.flatnonzero(failed)
+    if done or left_over.size:
+        return left_over
+    cdef double[::1] ceiling = column_dual.copy()
+    for tolerance in (1.0, 0.2, 0.04):
+        with nogil:
+            matcher.auction(tolerance, PASSES_OF_BIDDING * entries)
+        PyErr_CheckSignals()
+    with nogil:
+        matcher.search(PY_SSIZE_T_MAX, failed)
+    left_over = np.flatnonzero(failed)
+    if not left_over.size:
+        with nogil:
+            matcher.deflate(ceiling, tolerance)
+    return left_over
