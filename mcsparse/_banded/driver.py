@@ -1,7 +1,8 @@
 """From the arguments of a public call to the back end, and from its status to the result."""
 
+import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,72 +17,120 @@ from mcsparse._arguments import (
     value_dtype,
 )
 from mcsparse._backends import CPU, Backend, backend_of
-from mcsparse._banded import shapes
-from mcsparse._banded.band import METHODS, Band
-from mcsparse._errors import SingularMatrixError
+from mcsparse._banded import arrange, failures, review, shapes
+from mcsparse._banded.band import FAILED, METHODS, Band, banded_kernels
+from mcsparse._banded.shapes import Kind
 
 _WEAK_TYPES = (bool, int, float, complex)
-_SYSTEMS_SHOWN = 5
-OPERANDS = {len(names) + 1: (*names, "B") for names in shapes.NAMES.values()}
+_VALUE_DTYPES = frozenset(VALUE_DTYPES)
 _BACKEND_OF_CLASS: dict[type, Backend] = {}
 
 
-def solve(
-    operands: Sequence[Any],
-    axis: Any,
-    method: str,
-    periodic: bool,
-    errors: str,
-    out: Any,
-    workers: int | None,
-) -> Array:
-    """Solve for either bandwidth. `operands` holds the diagonals, then the right-hand side."""
-    axis, periodic, workers = check_options(axis, method, periodic, errors, workers)
-    backend, arrays = as_arrays(OPERANDS[len(operands)], operands, out)
-    axis = shapes.check_solve(tuple([array.shape for array in arrays]), axis, periodic)
-    B = arrays.pop()
-    result, B = (backend.xp.empty_like(B), B) if out is None else take_out(backend, out, B)
+class Options(NamedTuple):
+    """The checked keywords of a call."""
+
+    axis: int | None
+    method: str
+    periodic: bool
+    trans: str
+    errors: str
+    workers: int | None
+    check_finite: bool = True  # without it, NaN or inf in a system is no reason to raise
+    corner: tuple[int, ...] = ()  # where this batch begins in a larger one
+
+
+def check_options(*keywords: Any) -> Options:
+    """`Options` from the values that the caller gave, in the order of its fields."""
+    try:
+        return _cached_options(*keywords)
+    except TypeError:  # also for what cannot be hashed, which needs a better message
+        pass
+    return _options(*keywords)
+
+
+def _options(
+    axis: Any, method: Any, periodic: Any, trans: Any, errors: Any, workers: Any
+) -> Options:
+    check_choice(method, "method", METHODS)
+    check_choice(trans, "trans", ("N", "T", "H"))
+    check_choice(errors, "errors", ("raise", "nan"))
+    axis, periodic = shapes.check_axis(axis), check_flag(periodic, "periodic")
+    return Options(axis, method, periodic, trans, errors, check_workers(workers))
+
+
+_cached_options = functools.lru_cache(maxsize=64, typed=True)(_options)
+
+
+def solve(kind: Kind, backend: Backend, arrays: list[Array], options: Options, out: Any) -> Array:
+    """Solve for any kind of band. `arrays` holds the diagonals, then the right-hand side."""
+    axis, method, periodic, trans, errors, workers, _, _ = options
+    layout = shapes.check_solve(kind, tuple([array.shape for array in arrays]), axis, periodic)
+    xp, B = backend.xp, arrays.pop()
+    result, B = (xp.empty_like(B), B) if out is None else take_out(backend, out, B)
     if B.size:
         if out is not None:
             arrays = [separate(backend, diagonal, result) for diagonal in arrays]
-        m, X = B.shape[axis], result
-        if axis != B.ndim - 1:
-            *arrays, B, X = shapes.axis_last([*arrays, B, X], axis, B.ndim)
-        band = Band(tuple(arrays), m, periodic, method)
-        check_alignment(backend, band, errors)
-        failed = backend.kernels("banded").solve(band, B, X, workers, errors == "raise")
-        if failed is not None and errors == "raise":
-            raise failure(np.argwhere(backend.to_host(failed)))
+        band = arrange.band_of(xp, kind, layout, arrays, periodic, method)
+        check_alignment(backend, kind, band, errors)
+        B, X = (B, result) if B.ndim == 1 else arrange.vectors(B, result, layout.axis, layout.point)
+        solved = arrange.to_solve(xp, band, trans)
+        status = banded_kernels(backend).solve(solved, B, X, workers, errors == "raise")
+        if status is not None:
+            conclude(backend, kind, band, B, X, status, options)
     return result if out is None else out
 
 
-def check_options(
-    axis: Any, method: str, periodic: bool, errors: str, workers: int | None
-) -> tuple[int | None, bool, int | None]:
-    """The checked `axis`, `periodic` and `workers`."""
-    check_choice(method, "method", METHODS)
-    check_choice(errors, "errors", ("raise", "nan"))
-    return shapes.check_axis(axis), check_flag(periodic, "periodic"), check_workers(workers)
+def conclude(
+    backend: Backend, kind: Kind, band: Band, B: Array, X: Array, status: Array, options: Options
+) -> None:
+    """Finish the systems that are not yet solved, and raise for those that fail, if so asked."""
+    if backend is not CPU and options.errors == "nan":
+        return  # the device has judged them, and is not to be waited for
+    status = backend.to_host(status)
+    solved = arrange.to_solve(backend.xp, band, options.trans)
+    failed = review.review_solutions(backend, solved, B, X, status)
+    raising = failed & (options.errors == "raise")
+    if not options.check_finite and raising.any():
+        raising = failures.has_finite_input(backend, band, B, failed)
+    systems, cause = np.argwhere(raising), ""
+    if len(systems):
+        is_lost = B is X and status[tuple(systems[0])] == FAILED
+        known = None if is_lost else B
+        cause = failures.find_cause(backend, band, kind.names, options.trans, known, raising)
+    if (unmarked := failed & (status != FAILED)).any():
+        X[None][backend.xp.asarray(unmarked[None])] = np.nan
+    if len(systems):
+        raise failures.failure(systems + options.corner if options.corner else systems, cause)
+
+
+def check_alignment(backend: Backend, kind: Kind, band: Band, errors: str) -> None:
+    """Refuse ambiguous ends, except in a device call that promises not to synchronise."""
+    may_be_ambiguous = not (band.periodic or kind.by_columns or kind.blocks)
+    if may_be_ambiguous and (backend is CPU or errors == "raise"):
+        arrange.refuse_column_alignment(band)
+
+
+def plain_arrays(values: Sequence[Any], out: Any) -> tuple[Backend, list[Array]] | None:
+    """As `as_arrays`, for the usual call only: tiny solves would spend most of their time there."""
+    kind = type(values[-1])
+    backend = _BACKEND_OF_CLASS.get(kind)
+    if not (backend and (out is None or type(out) is kind)):
+        return None
+    dtype, arrays = values[-1].dtype, []
+    for value in values:
+        if type(value) is kind and value.dtype is dtype:
+            arrays.append(value)
+        elif (type(value) is float or type(value) is int) and dtype in _VALUE_DTYPES:
+            arrays.append(convert(backend, value, dtype))
+        else:
+            return None
+    return (backend, arrays) if dtype in _VALUE_DTYPES else None
 
 
 def as_arrays(
     names: Sequence[str], values: Sequence[Any], out: Any = None
 ) -> tuple[Backend, list[Array]]:
     """The back end of `values`, and each of them as its array of the result's dtype."""
-    kind = type(values[-1])
-    backend = _BACKEND_OF_CLASS.get(kind)
-    if backend and (out is None or type(out) is kind) and values[-1].dtype in VALUE_DTYPES:
-        # The usual call needs no promotion, and tiny solves would spend most of their time on it.
-        dtype, arrays = values[-1].dtype, []
-        for value in values:
-            if type(value) is kind and value.dtype is dtype:
-                arrays.append(value)
-            elif type(value) is float or type(value) is int:
-                arrays.append(convert(backend, value, dtype))
-            else:
-                break
-        else:
-            return backend, arrays
     backend = backend_of(**dict(zip(names, values, strict=True)), out=out)
     _BACKEND_OF_CLASS[backend.xp.ndarray] = backend
     values = [
@@ -108,8 +157,7 @@ def copy(backend: Backend, array: Array, dtype: np.dtype) -> Array:
     """A copy of `array` that stores once what `array` stores once."""
     if 0 not in array.strides:
         return array.astype(dtype)
-    distinct = array[tuple(slice(None if step else 1) for step in array.strides)]
-    return backend.xp.broadcast_to(distinct.astype(dtype), array.shape)
+    return backend.xp.broadcast_to(arrange.distinct(array).astype(dtype), array.shape)
 
 
 def take_out(backend: Backend, out: Any, B: Array) -> tuple[Array, Array]:
@@ -127,22 +175,3 @@ def separate(backend: Backend, array: Array, out: Array) -> Array:
 def _is_same_view(a: Array, b: Array) -> bool:
     start, other = (x.ctypes.data if isinstance(x, np.ndarray) else x.data.ptr for x in (a, b))
     return start == other and a.strides == b.strides
-
-
-def check_alignment(backend: Backend, band: Band, errors: str) -> None:
-    """Refuse ambiguous ends, except in a device call that promises not to synchronise."""
-    if not band.periodic and (backend is CPU or errors == "raise"):
-        shapes.refuse_column_alignment(band)
-
-
-def failure(systems: np.ndarray) -> SingularMatrixError:
-    """The exception for failures at these batch positions."""
-    count, ndim = systems.shape
-    shown = ", ".join(str(tuple(position)) for position in systems[:_SYSTEMS_SHOWN].tolist())
-    which = f"{count} of the systems, at batch position {shown}{', ...' * (count > _SYSTEMS_SHOWN)}"
-    return SingularMatrixError(
-        f"{which if ndim else 'the system'} met a zero pivot or a non-finite value: the matrix is "
-        "singular, holds NaN or inf (or B does), or needs method='pivot' and had 'nopivot'. "
-        "errors='nan' returns such systems as NaN",
-        systems,
-    )

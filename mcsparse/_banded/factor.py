@@ -1,5 +1,6 @@
 """Factor once, solve many times."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,25 +8,29 @@ import numpy as np
 
 from mcsparse._arguments import Array, as_array, check_choice, value_dtype
 from mcsparse._backends import CPU, Backend, backend_of
-from mcsparse._banded import driver, lazy, shapes
-from mcsparse._banded.band import Band, Factorization
-from mcsparse._stored import Stored
+from mcsparse._banded import arrange, driver, failures, labels, lazy, ordered_form, review, shapes
+from mcsparse._banded.band import FAILED, Band, Factorization, banded_kernels
+from mcsparse._banded.driver import Options
+from mcsparse._banded.shapes import Kind, Layout
+from mcsparse._cuda.streams import capturable
+from mcsparse._stored import Stored, require
 
 
 class BandedFactor(Stored, tag="banded"):
     """The factors of one banded matrix or a batch of them.
 
-    Made by `factor_tridiagonal` and `factor_pentadiagonal`. It owns its data, pickles, and can be
-    used from many threads at once. The factor of one matrix works as ``M=`` in SciPy's solvers.
+    Made by `factor_tridiagonal` and its relatives. It owns its data, pickles, and can be used from
+    many threads at once. The factor of one matrix stands for its inverse: ``factor @ b`` solves,
+    and it works as ``M=`` in SciPy's solvers.
 
     Attributes
     ----------
     shape : tuple of int
-        The batch axes, then ``(m, m)``.
+        The batch axes, then ``(m, m)``; for blocks, ``(m * p, m * p)``.
     dtype : numpy.dtype
         The type of the factors.
     failed : ndarray of bool
-        Over the batch axes: which matrices met a zero or non-finite pivot.
+        Over the batch axes: which matrices are singular to rounding or not finite.
     nbytes : int
         The memory held. The first solve with another `trans` or a wider dtype adds to it.
 
@@ -39,47 +44,60 @@ class BandedFactor(Stored, tag="banded"):
     array([1., 2., 3.])
     """
 
+    __array_ufunc__ = None  # so that NumPy leaves ``x @ factor`` to `__rmatmul__`
+
+    @capturable
     def __init__(
-        self,
-        diagonals: Sequence[Any],
-        axis: int | None,
-        method: str,
-        periodic: bool,
-        errors: str,
-        workers: int | None,
+        self, kind: Kind, diagonals: Sequence[Any], options: Options, stacked: bool = False
     ) -> None:
-        axis, periodic, workers = driver.check_options(axis, method, periodic, errors, workers)
-        backend, arrays = driver.as_arrays(shapes.NAMES[len(diagonals)], diagonals)
-        along, m, batch = shapes.check_factor(
-            tuple([each.shape for each in arrays]), axis, periodic
-        )
+        values = [labels.unlabelled(each) for each in diagonals]
+        values = [each.compute() if lazy.is_lazy(each) else each for each in values]
+        backend, arrays = driver.as_arrays(kind.names, values)
+        sizes = tuple([each.shape for each in arrays])
+        layout = shapes.check_factor(kind, sizes, options.axis, options.periodic)
+        labels.check_dimensions(kind, diagonals, layout.axis, len(layout.batch) + 1)
         copies = [driver.copy(backend, array, array.dtype) for array in arrays]
-        band = Band(tuple(shapes.axis_last(copies, along, len(batch) + 1)), m, periodic, method)
-        if m and 0 not in batch:
-            driver.check_alignment(backend, band, errors)
-        self._set_up(backend, band, axis, errors, workers)
-        if errors == "raise" and self.failed.any():
-            raise driver.failure(np.argwhere(backend.to_host(self.failed)))
+        band = arrange.band_of(backend.xp, kind, layout, copies, options.periodic, options.method)
+        if layout.m and 0 not in layout.batch:
+            driver.check_alignment(backend, kind, band, options.errors)
+        self._set_up(backend, kind, band, options, stacked)
+        if options.errors == "raise" and self.failed.any():
+            failed = backend.to_host(self.failed)
+            cause = failures.find_cause(backend, band, kind.names, "N", None, failed)
+            raise failures.failure(np.argwhere(failed), cause)
 
     def _set_up(
-        self, backend: Backend, band: Band, axis: int | None, errors: str, workers: int | None
+        self, backend: Backend, kind: Kind, band: Band, options: Options, stacked: bool
     ) -> None:
-        self._backend, self._band, self._axis = backend, band, axis
-        self._errors, self._workers = errors, workers
+        self._backend, self._kind, self._band = backend, kind, band
+        self._options, self._stacked = options, stacked
         self._factorizations: dict[tuple[np.dtype, str], Factorization] = {}
-        batch = band.batch_shape
-        self.shape = (*batch, band.m, band.m)
+        point = (band.block,) if kind.blocks else ()
+        batch = band.batch_shape if band.block else band.diagonals[1].shape[:-3]
+        axis = (options.axis or 0) % (len(batch) + 1 + len(point)) if batch else 0
+        self._layout = Layout(axis, band.m, batch, point, ())
+        self.shape = (*batch, band.m * band.block, band.m * band.block)
         self.dtype = band.diagonals[0].dtype
+        self.failed = backend.xp.zeros(batch, bool)
+        self._has_failed = False
         if 0 in self.shape:
-            self.failed = backend.xp.zeros(batch, bool)
-        else:
-            self.failed = self._factorization(self.dtype, "N").failed.copy()
+            return
+        status = self._factorization(self.dtype, "N").status
+        if backend is not CPU and options.errors == "nan":  # the device has judged them
+            self.failed, self._has_failed = status.astype(bool), True
+            return
+        status = backend.to_host(status)
+        failed = review.review_matrices(backend, band, status)
+        self.failed, self._has_failed = backend.xp.asarray(failed), bool(failed.any())
+        if (status[failed] != FAILED).any():  # the back end has yet to learn of them
+            self._factorizations.clear()
 
     @property
     def nbytes(self) -> int:
-        stored = sum(_stored_bytes(diagonal) for diagonal in self._band.diagonals)
+        stored = sum(arrange.distinct(diagonal).nbytes for diagonal in self._band.diagonals)
         return stored + sum(each.nbytes for each in list(self._factorizations.values()))
 
+    @capturable
     def solve(self, B: Any, *, axis: int | None = None, trans: str = "N", out: Any = None) -> Array:
         """Solve ``A @ X = B`` for each matrix `A` of the factor.
 
@@ -89,7 +107,8 @@ class BandedFactor(Stored, tag="banded"):
             The right-hand sides, to whose batch axes the factor's broadcast. A Dask array gives
             a lazy result.
         axis : int, optional
-            The axis of `B` along which the systems run; by default the factor's.
+            The axis of `B` along which the systems run; by default the factor's. A factor that
+            `factor_banded` made without `axis` takes `B` as `scipy.linalg.solve_banded` does.
         trans : {"N", "T", "H"}, optional
             Solve with `A`, its transpose or its conjugate transpose.
         out : ndarray, optional
@@ -103,110 +122,161 @@ class BandedFactor(Stored, tag="banded"):
         Raises
         ------
         SingularMatrixError
-            If a result is not finite, unless the factor was made with ``errors="nan"``.
+            If a system fails, unless the factor was made with ``errors="nan"``.
         """
         check_choice(trans, "trans", ("N", "T", "H"))
         axis = shapes.check_axis(axis)
-        backend, dtype, kind = self._backend, self.dtype, type(self.failed)
+        backend, dtype, layout, options = self._backend, self.dtype, self._layout, self._options
+        is_stacked = self._stacked and axis is None
+        if is_stacked:
+            has_columns = np.ndim(B) > 1
+            B, axis = ordered_form.stacked_vectors(layout.batch, layout.m, B), -1 - has_columns
+            is_stacked = has_columns and bool(layout.batch)
+        kind = type(self.failed)
         if not (type(B) is kind and B.dtype is dtype and (out is None or type(out) is kind)):
-            if lazy.is_lazy(B):
-                return self._solve_lazily(B, axis, trans, out)
-            B = as_array(B, "B", backend_of(factor=self.failed, B=B, out=out))
-            dtype = value_dtype(dtype, B.dtype)
-            B = driver.convert(backend, B, dtype)
-        axis = shapes.check_factor_solve(self.shape, self._axis, B.shape, axis)
+            B = labels.unlabelled(B)
+            if not lazy.is_lazy(B):
+                B = as_array(B, "B", backend_of(factor=self.failed, B=B, out=out))
+                dtype = value_dtype(dtype, B.dtype)
+                B = driver.convert(backend, B, dtype)
+            else:
+                return self._solve_afresh(lazy.check_operand(B, "B"), axis, trans, out, is_stacked)
+        if is_stacked:
+            return self._solve_afresh(B, axis, trans, out, is_stacked)
+        axis = shapes.check_factor_solve(layout, options.axis, B.shape, axis)
         result, B = (
             (backend.xp.empty_like(B), B) if out is None else driver.take_out(backend, out, B)
         )
         if B.size:
-            report = self._errors == "raise"
-            B, X = shapes.axis_last([B, result], axis, B.ndim)
-            failed = self._factorization(dtype, trans).solve(B, X, self._workers, report)
-            if failed is not None and report:
-                raise driver.failure(np.argwhere(backend.to_host(failed)))
+            B, X = arrange.vectors(B, result, axis, layout.point)
+            factorization = self._factorization(dtype, trans)
+            status = factorization.solve(B, X, options.workers, options.errors == "raise")
+            if status is not None:
+                band, options = self._matrices(dtype), options._replace(trans=trans)
+                driver.conclude(backend, self._kind, band, B, X, status, options)
         return result if out is None else out
 
-    def _solve_lazily(self, B: Any, axis: int | None, trans: str, out: Any) -> Any:
-        """Each block gets its share of the matrices, which are smaller than their factors."""
-        lazy.check_operand(B, "B")
-        axis = shapes.check_factor_solve(self.shape, self._axis, B.shape, axis)
-        band = self._variant(self.dtype, trans)
-        diagonals = [
-            np.moveaxis(each[(None,) * (B.ndim - each.ndim)], -1, axis) if each.ndim > 1 else each
-            for each in band.diagonals
-        ]
-        options = (band.method, band.periodic, self._errors, out, self._workers)
-        return lazy.solve((*diagonals, B), axis, *options)
+    def _solve_afresh(self, B: Any, axis: int | None, trans: str, out: Any, stacked: bool) -> Any:
+        """Give each part of `B` its share of the matrices, which are smaller than their factors."""
+        layout, xp = self._layout, self._backend.xp
+        if stacked:
+            axis = B.ndim - 2
+        else:
+            axis = shapes.check_factor_solve(layout, self._options.axis, B.shape, axis)
+        outer, point_axes = B.ndim - len(layout.point), 2 * len(layout.point)
+        diagonals = []
+        for each in self._matrices(
+            B.dtype if stacked and not lazy.is_lazy(B) else self.dtype
+        ).diagonals:
+            each = each[..., None, None] if layout.point == (1,) else each
+            if each.ndim - point_axes > 1:
+                each = each[..., None, :] if stacked else each
+                each = each[(None,) * (outer + point_axes - each.ndim)]
+                each = xp.moveaxis(each, outer - 1, axis)
+            diagonals.append(each)
+        options = self._options._replace(axis=axis, trans=trans)
+        if lazy.is_lazy(B):
+            return lazy.solve(self._kind._replace(by_columns=False), (*diagonals, B), options, out)
+        return driver.solve(
+            self._kind._replace(by_columns=False), self._backend, [*diagonals, B], options, out
+        )
 
-    def matvec(self, x: Array) -> Array:
-        """The inverse of one matrix times `x`, as SciPy's iterative solvers call it."""
-        return self.solve(x, axis=0 if np.shape(x) == (self._band.m, 1) else -1)
+    def matvec(self, x: Any) -> Array:
+        """The inverse of one matrix times a vector or the columns of a 2-D array: ``self @ x``."""
+        return self._multiply(x, "N")
 
-    def rmatvec(self, x: Array) -> Array:
+    def rmatvec(self, x: Any) -> Array:
         """The adjoint of `matvec`."""
-        return self.solve(x, axis=0 if np.shape(x) == (self._band.m, 1) else -1, trans="H")
+        return self._multiply(x, "H")
+
+    matmat = __matmul__ = matvec
+    rmatmat = rmatvec
+
+    def __rmatmul__(self, x: Any) -> Array:
+        return self._multiply(as_array(x, "x", backend_of(x=x)).T, "T").T
+
+    def _multiply(self, x: Any, trans: str) -> Array:
+        x, n = as_array(x, "x", backend_of(x=x)), self.shape[-1]
+        if math.prod(self.shape[:-2]) != 1 or x.ndim > 2 or x.shape[:1] != (n,):
+            raise ValueError(
+                f"x has shape {x.shape} and the factor {self.shape}, but a product takes the "
+                f"factor of one matrix, and x of shape ({n},) or ({n}, k); call solve instead"
+            )
+        layout = self._layout
+        B = x.T.reshape(*x.shape[1:], *layout.batch, layout.m, *layout.point)
+        B = self._backend.xp.moveaxis(
+            B, B.ndim - len(layout.point) - 1, axis := x.ndim - 1 + layout.axis
+        )
+        return self.solve(B, axis=axis, trans=trans).reshape(x.shape[::-1]).T
 
     def _factorization(self, dtype: np.dtype, trans: str) -> Factorization:
         """The factors that solve with `trans` in `dtype`, made when they are first needed."""
         key = dtype, "T" if trans == "H" and self.dtype.kind == "f" else trans
         if key not in self._factorizations:
-            kernels = self._backend.kernels("banded")
-            self._factorizations[key] = kernels.factor(self._variant(*key), self._workers)
+            band = arrange.to_solve(self._backend.xp, self._matrices(dtype), key[1])
+            kernels = banded_kernels(self._backend)
+            self._factorizations[key] = kernels.factor(band, self._options.workers)
         return self._factorizations[key]
 
-    def _variant(self, dtype: np.dtype, trans: str) -> Band:
-        """The matrices, transposed and widened."""
-        backend, xp = self._backend, self._backend.xp
-        band = self._band if trans == "N" else _transpose(backend, self._band, trans)
+    def _matrices(self, dtype: np.dtype) -> Band:
+        """The matrices in `dtype`. Failed ones hold NaN, lest other rounding hide their fault."""
+        backend, band = self._backend, self._band
         diagonals = [driver.convert(backend, each, dtype) for each in band.diagonals]
-        first = self._factorizations.get((self.dtype, "N"))
-        if first and self._errors == "nan" and (backend is not CPU or first.failed.any()):
-            # Failed matrices stay failed, though other rounding could hide their zero pivots.
-            main = xp.broadcast_to(diagonals[len(diagonals) // 2], self.shape[:-1])
-            diagonals[len(diagonals) // 2] = xp.where(first.failed[..., None], np.nan, main)
+        if self._has_failed:
+            point = 2 * band.point_shape
+            main = backend.xp.broadcast_to(
+                diagonals[band.lower], (*self.shape[:-2], band.m, *point)
+            )
+            failed = self.failed[(..., None, *[None] * len(point))]
+            diagonals[band.lower] = backend.xp.where(failed, np.nan, main)
         return band._replace(diagonals=tuple(diagonals))
 
     def _content(self) -> dict[str, Any]:
-        band = self._band
+        band, options = self._band, self._options
         return {
-            "diagonals": band.diagonals,
+            "diagonals": tuple(map(arrange.distinct, band.diagonals)),
+            "shapes": tuple(each.shape for each in band.diagonals),
             "m": band.m,
             "periodic": band.periodic,
             "method": band.method,
-            "axis": self._axis,
-            "errors": self._errors,
-            "workers": self._workers,
+            "lower": band.lower,
+            "block": band.block if self._kind.blocks else None,
+            "ordered_form": self._kind.by_columns,
+            "stacked": self._stacked,
+            "axis": options.axis,
+            "errors": options.errors,
+            "workers": options.workers,
         }
 
-    def _restore(self, state: dict[str, Any]) -> None:
-        backend, arrays = driver.as_arrays(
-            shapes.NAMES[len(state["diagonals"])], state["diagonals"]
+    def _restore(self, content: dict[str, Any]) -> None:
+        count, block = len(content["diagonals"]), content.get("block")
+        if content.get("ordered_form"):
+            kind = ordered_form.kind(content["lower"], count - 1 - content["lower"])
+        else:
+            kind = shapes.TRIDIAGONAL if count == 3 else shapes.PENTADIAGONAL
+            kind = kind._replace(blocks=block is not None)
+        backend, arrays = driver.as_arrays(kind.names, content["diagonals"])
+        if "shapes" in content:
+            arrays = list(map(backend.xp.broadcast_to, arrays, content["shapes"]))
+        options = driver.check_options(*(content.get(key, "N") for key in Options._fields[:6]))
+        block = 1 if block is None else block
+        band = Band(
+            tuple(arrays), content["m"], options.periodic, options.method, kind.lower, block
         )
-        band = Band(tuple(arrays), state["m"], state["periodic"], state["method"])
-        self._set_up(backend, band, state["axis"], state["errors"], state["workers"])
+        core = 2 * len(band.point_shape)
+        for offset, each in zip(band.offsets, arrays, strict=True):
+            lengths = band.m, band.m if band.periodic else max(band.m - abs(offset), 0)
+            fits = each.ndim == core or not block or each.shape[-1 - core] in lengths
+            require(fits, "a diagonal has the wrong length")
+        self._set_up(backend, kind, band, options, content.get("stacked", False))
 
     def __repr__(self) -> str:
         band = self._band
-        kind = "periodic " * band.periodic + {3: "tri", 5: "penta"}[len(band.diagonals)]
+        names = {(1, 1): "tridiagonal", (2, 2): "pentadiagonal"}
+        kind = names.get((band.lower, band.upper), f"({band.lower}, {band.upper})-banded")
+        if self._kind.blocks:
+            kind = f"{band.block} x {band.block} block-{kind}"
         return (
-            f"<BandedFactor of {kind}diagonal {self.dtype} matrices of order {band.m}, batch shape "
-            f"{self.shape[:-2]}, method {band.method!r}>"
+            f"<BandedFactor of {'periodic ' * band.periodic}{kind} {self.dtype} matrices of order "
+            f"{self.shape[-1]}, batch shape {self.shape[:-2]}, method {band.method!r}>"
         )
-
-
-def _transpose(backend: Backend, band: Band, trans: str) -> Band:
-    """The transposed or adjoint band: each diagonal moves to the other side."""
-    diagonals = []
-    for offset, diagonal in zip(band.offsets, band.diagonals, strict=True):
-        if offset and diagonal.shape[-1:] == (band.m,):
-            if band.periodic:
-                diagonal = backend.xp.roll(diagonal, offset, axis=-1)
-            else:
-                diagonal = diagonal[..., -offset:] if offset < 0 else diagonal[..., :-offset]
-        diagonals.append(backend.xp.asarray(diagonal.conj()) if trans == "H" else diagonal)
-    return band._replace(diagonals=tuple(diagonals[::-1]))
-
-
-def _stored_bytes(array: Array) -> int:
-    stored = [size for size, step in zip(array.shape, array.strides, strict=True) if step]
-    return array.itemsize * int(np.prod(stored)) if array.size else 0

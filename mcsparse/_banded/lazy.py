@@ -1,17 +1,19 @@
 """Dask arrays: the same solve on each block of systems. Dask is never imported from here first."""
 
-import functools
 import math
 import sys
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from mcsparse._arguments import as_array, check_dtype, value_dtype
 from mcsparse._backends import is_on_device
-from mcsparse._banded import driver, shapes
-from mcsparse._errors import SingularMatrixError
+from mcsparse._banded import arrange, driver, shapes
+from mcsparse._banded.driver import Options
+from mcsparse._banded.shapes import Kind, Shape
+from mcsparse._cpu.parallel import threads
 
 
 def is_lazy(*values: Any) -> bool:
@@ -20,50 +22,83 @@ def is_lazy(*values: Any) -> bool:
     return lazy_class is not None and lazy_class in [type(value) for value in values]
 
 
-def solve(
-    operands: Sequence[Any],
-    axis: Any,
-    method: str,
-    periodic: bool,
-    errors: str,
-    out: Any,
-    workers: int | None,
-) -> Any:
+def solve(kind: Kind, operands: Sequence[Any], options: Options, out: Any) -> Any:
     """As `driver.solve`, but nothing is computed yet."""
     import dask.array as da
 
-    axis, periodic, workers = driver.check_options(axis, method, periodic, errors, workers)
     if out is not None:
         raise TypeError("out cannot be used with Dask arrays, which are immutable; use the result")
-    names = driver.OPERANDS[len(operands)]
+    names = (*kind.names, "B")
     operands = [check_operand(value, name) for name, value in zip(names, operands, strict=True)]
-    axis = shapes.check_solve(tuple(np.shape(value) for value in operands), axis, periodic)
+    sizes = tuple(np.shape(value) for value in operands)
+    axis, _, batch, point, _ = shapes.check_solve(kind, sizes, options.axis, options.periodic)
     dtype = value_dtype(*[getattr(value, "dtype", value) for value in operands])
-    scalars = {k: value for k, value in enumerate(operands) if np.isscalar(value)}
-    arrays = {
-        name: value for name, value in zip(names, operands, strict=True) if not np.isscalar(value)
-    }
-    for name, array in arrays.items():
-        _check_one_chunk(array, name, axis if array.ndim > 1 else 0)
-    B = arrays["B"]
+    B = operands[-1]
     if not B.size:
         return da.asarray(B).astype(dtype)
 
-    views = _align(shapes.axis_last(list(arrays.values()), axis, B.ndim))
-    # Each block learns where it lies from its share of these.
-    positions = [
-        da.arange(sum(chunks), chunks=(chunks,))[(..., *[None] * (B.ndim - 2 - k))]
-        for k, chunks in enumerate(views[-1].chunks[:-1])
+    batch_axes = [k for k in range(len(batch) + 1) if k != axis]
+    indices = [
+        _index(k, np.ndim(value), len(point) * (1 if name == "B" else 2), batch_axes)
+        for k, (name, value) in enumerate(zip(names, operands, strict=True))
     ]
-    cores = [f"(m{k})" if view.ndim else "()" for k, view in enumerate(views)]
-    result = da.apply_gufunc(
-        functools.partial(_solve_block, scalars, (method, periodic, errors, None, workers)),
-        f"{','.join(['()'] * len(positions) + cores)}->{cores[-1]}",
-        *positions,
-        *views,
-        meta=da.utils.meta_from_array(views[-1], dtype=dtype),
+    chunks = {k: (B.shape[k],) for k in batch_axes}
+    for name, value, index in zip(names, operands, indices, strict=True):
+        if is_lazy(value):
+            _check_one_chunk(value, name, axis, len(point))
+            chunks |= {
+                k: tuple(filter(None, value.chunks[k]))
+                for k in batch_axes
+                if k in index and value.numblocks[k] > 1 and value.shape[k] > 1
+            }
+    arguments: list[Any] = []
+    for k in batch_axes:  # each block learns where it lies from its share of these
+        arguments += da.arange(B.shape[k], chunks=(chunks[k],)), (k,)
+    for value, index in zip(operands, indices, strict=True):
+        arguments += (
+            (value, None) if np.isscalar(value) else (_chunked(value, index, chunks), index)
+        )
+    blocks = math.prod(map(len, chunks.values()))
+    task = _Task(kind, options._replace(axis=axis), sizes, indices, blocks)
+    return da.blockwise(
+        task,
+        indices[-1],
+        *arguments,
+        adjust_chunks={k: chunks.get(k, (n,)) for k, n in zip(indices[-1], B.shape, strict=True)},
+        align_arrays=False,
+        meta=_meta(arguments[-2], dtype),
+        token="solve-banded",
     )
-    return da.moveaxis(result, -1, axis)
+
+
+@dataclass(frozen=True)
+class _Task:
+    """Solves one block. It takes the block's positions along each batch axis, then its operands."""
+
+    kind: Kind
+    options: Options
+    shapes: tuple[Shape, ...]  # of the whole operands
+    indices: list[tuple[int, ...]]
+    blocks: int
+
+    def __call__(self, *arguments: Any) -> Any:
+        names, options = (*self.kind.names, "B"), self.options
+        positions, operands = arguments[: -len(names)], arguments[-len(names) :]
+        backend, arrays = driver.as_arrays(names, [_unlisted(each) for each in operands])
+        lengths = dict(
+            zip([k for k in self.indices[-1] if k >= 0], map(len, positions), strict=True)
+        )
+        for k, (shape, index) in enumerate(zip(self.shapes, self.indices, strict=True)):
+            own = [
+                lengths.get(label, n) if n > 1 else n for label, n in zip(index, shape, strict=True)
+            ]
+            arrays[k] = backend.xp.broadcast_to(arrays[k], tuple(own))
+        options = options._replace(
+            # Dask runs the blocks side by side, so each takes only its share of the cores.
+            workers=options.workers or max(threads.count(None, sys.maxsize) // self.blocks, 1),
+            corner=tuple(int(each[0]) for each in positions),
+        )
+        return driver.solve(self.kind, backend, arrays, options, None)
 
 
 def check_operand(value: Any, name: str) -> Any:
@@ -80,43 +115,44 @@ def check_operand(value: Any, name: str) -> Any:
     return value
 
 
-def _check_one_chunk(array: Any, name: str, axis: int) -> None:
+def _index(operand: int, ndim: int, point_axes: int, batch_axes: list[int]) -> tuple[int, ...]:
+    """Labels for `blockwise`: a batch axis has its own number, and any other a negative one."""
+    has_batch = ndim - point_axes > 1
+    return tuple(k if has_batch and k in batch_axes else -1 - k - 99 * operand for k in range(ndim))
+
+
+def _check_one_chunk(array: Any, name: str, axis: int, point_axes: int) -> None:
     """Refuse a system axis that is split: joining it could take any amount of memory."""
-    if is_lazy(array) and array.ndim and array.numblocks[axis] > 1:
+    outer = array.ndim - point_axes * (1 if name == "B" else 2)
+    axis = axis if outer > 1 else 0
+    if outer and array.numblocks[axis] > 1:
         raise ValueError(
             f"{name} has {array.numblocks[axis]} chunks along axis {axis}, which would cut its "
             f"systems apart; pass {name}.rechunk({{{axis}: -1}})"
         )
 
 
-def _align(views: list[Any]) -> list[Any]:
-    """Dask arrays whose batch axes are chunked as in the last one that has several chunks there."""
+def _chunked(array: Any, index: tuple[int, ...], chunks: dict[int, tuple[int, ...]]) -> Any:
+    """A Dask array with these `chunks` along its batch axes. What is broadcast is stored once."""
     import dask.array as da
 
-    chunks = [(size,) for size in views[-1].shape]
-    for view in filter(is_lazy, views):
-        for k in range(view.ndim - 1):
-            if view.numblocks[k] > 1 and view.shape[k] > 1:
-                chunks[k] = tuple(filter(None, view.chunks[k]))
-    wanted = [
-        tuple(
-            chunks[k] if size > 1 and k < view.ndim - 1 else -1 for k, size in enumerate(view.shape)
-        )
-        for view in views
-    ]
-    return [
-        view.rechunk(own) if is_lazy(view) else da.from_array(view, own)
-        for view, own in zip(views, wanted, strict=True)
-    ]
+    if not is_lazy(array):
+        array = arrange.distinct(array)
+    own = tuple(
+        chunks.get(label, -1) if n > 1 else -1 for label, n in zip(index, array.shape, strict=True)
+    )
+    return array.rechunk(own) if is_lazy(array) else da.from_array(array, own)
 
 
-def _solve_block(scalars: dict[int, Any], options: tuple[Any, ...], *blocks: Any) -> Any:
-    n_batch_axes = blocks[-1].ndim - 1
-    operands = list(blocks[n_batch_axes:])
-    for place, value in scalars.items():
-        operands.insert(place, value)
-    try:
-        return driver.solve(operands, -1, *options)
-    except SingularMatrixError as error:
-        corner = np.array([position.flat[0] for position in blocks[:n_batch_axes]], np.intp)
-        raise driver.failure(error.systems + corner) from None
+def _meta(B: Any, dtype: np.dtype) -> Any:
+    import dask.array as da
+
+    meta = da.utils.meta_from_array(B, dtype=dtype)
+    return meta.data if np.ma.isMaskedArray(meta) else meta
+
+
+def _unlisted(block: Any) -> Any:
+    """`blockwise` wraps a block in one list for each axis that the result lacks."""
+    while isinstance(block, list):
+        (block,) = block
+    return block

@@ -1,10 +1,12 @@
-"""The public banded solvers."""
+"""The public solvers for three and five diagonals."""
 
 from typing import Any
 
 from mcsparse._arguments import Array
-from mcsparse._banded import driver, lazy
+from mcsparse._banded import dispatch
+from mcsparse._banded.driver import check_options
 from mcsparse._banded.factor import BandedFactor
+from mcsparse._banded.shapes import PENTADIAGONAL, TRIDIAGONAL
 
 
 def solve_tridiagonal(
@@ -16,6 +18,7 @@ def solve_tridiagonal(
     axis: int | None = None,
     method: str = "pivot",
     periodic: bool = False,
+    trans: str = "N",
     errors: str = "raise",
     out: Any = None,
     workers: int | None = None,
@@ -26,9 +29,9 @@ def solve_tridiagonal(
     ----------
     dl, d, du : array_like
         The sub-diagonal, diagonal and super-diagonal. Each is a scalar, 1-D (shared by all
-        systems), or has ``B.ndim`` axes and broadcasts to `B` over the batch axes. `dl` and `du`
-        have length ``m - 1``, or length `m` with ``dl[i] = A[i, i-1]`` and ``du[i] = A[i, i+1]``;
-        the ends outside the matrix are then ignored.
+        systems), or has ``B.ndim`` axes and broadcasts to `B`. `dl` and `du` have length ``m - 1``,
+        or length `m` with ``dl[i] = A[i, i-1]`` and ``du[i] = A[i, i+1]``; the ends outside the
+        matrix are then ignored.
     B : array_like
         The right-hand sides: a NumPy, CuPy or Dask array.
     axis : int, optional
@@ -39,6 +42,8 @@ def solve_tridiagonal(
         diagonally dominant or definite matrices.
     periodic : bool, optional
         Wrap the indices: ``dl[0] = A[0, m-1]``. Diagonals must then have length `m` or be scalars.
+    trans : {"N", "T", "H"}, optional
+        Solve with `A`, its transpose or its conjugate transpose.
     errors : {"raise", "nan"}, optional
         Whether a failed system raises, or comes back as all NaN. It never affects another system.
     out : ndarray, optional
@@ -54,7 +59,7 @@ def solve_tridiagonal(
     Raises
     ------
     SingularMatrixError
-        If a system meets a zero or non-finite pivot or gives a non-finite result.
+        If a system is singular to rounding, or it or its solution is not finite.
 
     See Also
     --------
@@ -73,8 +78,8 @@ def solve_tridiagonal(
     array([[1., 1., 1.],
            [1., 2., 3.]])
     """
-    solve = lazy.solve if lazy.is_lazy(dl, d, du, B) else driver.solve
-    return solve((dl, d, du, B), axis, method, periodic, errors, out, workers)
+    options = check_options(axis, method, periodic, trans, errors, workers)
+    return dispatch.solve(TRIDIAGONAL, (dl, d, du, B), options, out)
 
 
 def solve_pentadiagonal(
@@ -88,6 +93,7 @@ def solve_pentadiagonal(
     axis: int | None = None,
     method: str = "pivot",
     periodic: bool = False,
+    trans: str = "N",
     errors: str = "raise",
     out: Any = None,
     workers: int | None = None,
@@ -99,7 +105,7 @@ def solve_pentadiagonal(
     ds, dl, d, du, dw : array_like
         The five diagonals, the lowest first, shaped as for `solve_tridiagonal`. `ds` and `dw` have
         length ``m - 2``, or length `m` with ``ds[i] = A[i, i-2]`` and ``dw[i] = A[i, i+2]``.
-    B, axis, method, periodic, errors, out, workers
+    B, axis, method, periodic, trans, errors, out, workers
         As for `solve_tridiagonal`.
 
     Returns
@@ -110,7 +116,7 @@ def solve_pentadiagonal(
     Raises
     ------
     SingularMatrixError
-        If a system meets a zero or non-finite pivot or gives a non-finite result.
+        If a system is singular to rounding, or it or its solution is not finite.
 
     Examples
     --------
@@ -119,8 +125,8 @@ def solve_pentadiagonal(
     >>> mcsparse.solve_pentadiagonal(1, off, [2, 6, 7, 6, 2], off, 1, [0, 0, 24, 0, 0]).round(12)
     array([ 1.,  6., 10.,  6.,  1.])
     """
-    solve = lazy.solve if lazy.is_lazy(ds, dl, d, du, dw, B) else driver.solve
-    return solve((ds, dl, d, du, dw, B), axis, method, periodic, errors, out, workers)
+    options = check_options(axis, method, periodic, trans, errors, workers)
+    return dispatch.solve(PENTADIAGONAL, (ds, dl, d, du, dw, B), options, out)
 
 
 def factor_tridiagonal(
@@ -153,7 +159,7 @@ def factor_tridiagonal(
     Raises
     ------
     SingularMatrixError
-        If a matrix meets a zero or non-finite pivot.
+        If a matrix is singular to rounding or not finite.
 
     Examples
     --------
@@ -162,7 +168,8 @@ def factor_tridiagonal(
     >>> factor.solve([1, 0, 1]).round(12)
     array([1., 1., 1.])
     """
-    return BandedFactor((dl, d, du), axis, method, periodic, errors, workers)
+    options = check_options(axis, method, periodic, "N", errors, workers)
+    return BandedFactor(TRIDIAGONAL, (dl, d, du), options)
 
 
 def factor_pentadiagonal(
@@ -194,7 +201,7 @@ def factor_pentadiagonal(
     Raises
     ------
     SingularMatrixError
-        If a matrix meets a zero or non-finite pivot.
+        If a matrix is singular to rounding or not finite.
 
     Examples
     --------
@@ -204,4 +211,5 @@ def factor_pentadiagonal(
     >>> factor.solve([0, 0, 24, 0, 0]).round(12)
     array([ 1.,  6., 10.,  6.,  1.])
     """
-    return BandedFactor((ds, dl, d, du, dw), axis, method, periodic, errors, workers)
+    options = check_options(axis, method, periodic, "N", errors, workers)
+    return BandedFactor(PENTADIAGONAL, (ds, dl, d, du, dw), options)

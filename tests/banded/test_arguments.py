@@ -21,7 +21,7 @@ ones = np.ones
         ((1, 4, ones(3)), ones(4), {"periodic": True}, "periodic.*du.*length 4"),
         ((1, ones((3, 4)), 1), ones((2, 3, 4)), {"axis": -1}, "as many axes as B"),
         ((1, ones((3, 4)), 1), ones((1, 4)), {"axis": -1}, "broadcast_to"),
-        ((1, ones((3, 1)), 1), ones((3, 4)), {"axis": -1}, "length 4"),
+        ((1, ones((3, 2)), 1), ones((3, 4)), {"axis": -1}, "length 4"),
         ((1, ones(1), 1), 1.0, {}, "B"),
         ((1, 4, 1), ones(4), {"method": "lu"}, "method.*'pivot'"),
         ((1, 4, 1), ones(4), {"errors": "ignore"}, "errors"),

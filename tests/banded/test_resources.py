@@ -113,7 +113,7 @@ def test_a_failed_allocation_leaves_the_factor_whole():
 
 def test_import_loads_no_kernels_and_no_dask():
     code = (
-        "import sys, mcsparse; print([m for m in sys.modules if 'dask' in m or 'cpu.banded' in m])"
+        "import sys, mcsparse; print([m for m in sys.modules if 'dask' in m or 'banded.job' in m])"
     )
     run = subprocess.run(
         [sys.executable, "-P", "-c", code], capture_output=True, text=True, check=True

@@ -13,7 +13,7 @@ _LONGEST_REPLAYED = 250_000  # beyond, partition solves for one vector faster th
 
 
 def solve(band: Band, B: Array, out: Array, workers: int | None, report: bool) -> Array | None:
-    """See `Kernels.solve`."""
+    """See `BandedKernels.solve`."""
     systems = B.size // band.m
     if systems >= _FEWEST_SHARING and B.size >= _SMALLEST_SHARED and tiles.is_one_matrix(band):
         failed = tiles.solve(band, B, out, workers, tiles.record(band))
@@ -24,8 +24,13 @@ def solve(band: Band, B: Array, out: Array, workers: int | None, report: bool) -
     return _is_nan(out) if failed else None
 
 
+def solve_unscaled(band: Band, x: Array) -> None:
+    """Solve in place, in the natural order, with the rows as they are."""
+    tiles.solve(band, x, x, 1)
+
+
 def factor(band: Band, workers: int | None) -> "Factor":
-    """See `Kernels.factor`."""
+    """See `BandedKernels.factor`."""
     return Factor(band, workers)
 
 
@@ -41,7 +46,7 @@ class Factor:
         zeros = np.ndarray(shape, entries.dtype, bytes(entries.itemsize), strides=[0] * len(shape))
         out = np.ndarray(shape, entries.dtype, entries, strides=(*entries.strides, 0))
         self.solve(zeros, out, workers, False)
-        self.failed = _is_nan(out)
+        self.status = _is_nan(out)
 
     @property
     def nbytes(self) -> int:

@@ -96,7 +96,7 @@ class _Chunks:
         """Eliminate the rows after those in the `start` windows; see `Job.use_chunks`."""
         n = 2 * self.reach
         diagonals = tuple(each[:, n:] for each in self.diagonals)
-        band = Band(diagonals, self.length - n, False, self.band.method)
+        band = Band(diagonals, self.length - n, False, self.band.method, self.reach)
         job = tiles.new_job(band, self.cut(self.b)[:, n:], out)
         job.use_chunks(start.reshape(self.count, -1), end)
         return tiles.run(job, self.workers)
@@ -131,7 +131,7 @@ class _Chunks:
         # A second right-hand side shows whether the matrix is singular to rounding. The natural
         # order may then meet an exact zero, as it does in a pure Neumann problem.
         rhs[1] = abs(diagonals[wide])
-        tiles.solve(Band(tuple(diagonals), size, band.periodic, "pivot"), rhs, rhs, 1)
+        tiles.solve(Band(tuple(diagonals), size, band.periodic, "pivot", wide), rhs, rhs, 1)
         well_determined = abs(rhs[1]).max() * np.finfo(rhs.dtype).eps < 1e-3
         return rhs[0] if well_determined and np.isfinite(rhs[0, 0]) else None
 

@@ -43,7 +43,7 @@ class Factorization:
         main = band.diagonals[len(band.diagonals) // 2]
         zeros = CUDA.xp.zeros_like(CUDA.xp.broadcast_to(main, (*band.batch_shape, band.m)))
         layout, flags = _queue(band, zeros, zeros)
-        self.failed = layout.unflatten(flags[:-1])
+        self.status = layout.unflatten(flags[:-1])
 
     def solve(self, B: Array, out: Array, workers: int | None, report: bool) -> Array | None:
         return solve(self._band, B, out, workers, report)

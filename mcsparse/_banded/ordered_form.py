@@ -1,0 +1,110 @@
+"""SciPy's "matrix diagonal ordered form": ``ab[u + i - j, j] == A[i, j]``."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from mcsparse._arguments import as_array, check_count
+from mcsparse._backends import backend_of
+from mcsparse._banded import labels, lazy
+from mcsparse._banded.shapes import Kind, Shape
+
+
+def _half_bandwidths(l_and_u: Any) -> tuple[int, int]:
+    """The checked numbers of diagonals below and above the main one."""
+    try:
+        lower, upper = l_and_u
+    except (TypeError, ValueError):
+        raise TypeError(
+            f"l_and_u is {l_and_u!r}; it must be a pair (l, u), the numbers of diagonals below "
+            "and above the main one"
+        ) from None
+    if type(lower) is int and type(upper) is int and lower >= 0 and upper >= 0:
+        return lower, upper
+    return check_count(np.asarray(lower)[()], "l", 0), check_count(np.asarray(upper)[()], "u", 0)
+
+
+@functools.lru_cache(maxsize=64)
+def kind(lower: int, upper: int) -> Kind:
+    """The rows of `ab`, from the last to the first."""
+    return Kind(tuple(f"ab[{k}]" for k in range(lower + upper, -1, -1)), lower, by_columns=True)
+
+
+def rows(l_and_u: Any, ab: Any) -> tuple[Kind, list[Any]]:
+    """The diagonals, the lowest first, of an array or a sequence that has them along axis 0."""
+    lower, upper = _half_bandwidths(l_and_u)
+    if not isinstance(ab, list | tuple):
+        ab = ab if labels.is_labelled(ab) else _operand(ab, "ab")
+        _check_count(lower, upper, ab.shape[0] if ab.ndim else 0, f"shape {ab.shape}", "first")
+        return kind(lower, upper), [ab[k, ...] for k in range(lower + upper, -1, -1)]
+    _check_count(lower, upper, len(ab), f"length {len(ab)}", "first")
+    return kind(lower, upper), list(ab[::-1])
+
+
+def stacked_rows(l_and_u: Any, ab: Any) -> tuple[Kind, list[Any]]:
+    """The diagonals, the lowest first, of an array of shape ``(..., l + u + 1, m)``."""
+    lower, upper = _half_bandwidths(l_and_u)
+    ab = _operand(labels.unlabelled(ab), "ab")
+    _check_count(
+        lower, upper, ab.shape[-2] if ab.ndim > 1 else 0, f"shape {ab.shape}", "last but one"
+    )
+    if type(ab) is np.ndarray and ab.ndim == 2:
+        return kind(lower, upper), list(ab[::-1])
+    return kind(lower, upper), [ab[..., k, :] for k in range(lower + upper, -1, -1)]
+
+
+def stacked_system(l_and_u: Any, ab: Any, b: Any) -> tuple[Kind, list[Any], int]:
+    """The operands and the system axis, for arguments as `scipy.linalg.solve_banded` has them."""
+    own, diagonals = stacked_rows(l_and_u, ab)
+    shape = diagonals[0].shape
+    B = stacked_vectors(shape[:-1], shape[-1], b)
+    if len(shape) == 1:
+        return own, [*diagonals, B], max(B.ndim - 2, 0)
+    has_columns = np.ndim(b) > 1
+    if labels.is_labelled(ab) and labels.is_labelled(b):
+        names = {"ab": (ab, ab.dims[:-2]), "b": (b, b.dims[:-2])}
+        placed = {k: (v, dict(enumerate(dims[::-1]))) for k, (v, dims) in names.items()}
+        labels.refuse_conflicts(placed, -1 - has_columns)
+    index = (None,) * (B.ndim - has_columns - len(shape)) + (...,) + (None,) * has_columns
+    return own, [*(each[index] for each in diagonals), B], B.ndim - 1 - has_columns
+
+
+def stacked_vectors(batch: Shape, m: int, b: Any) -> Any:
+    """`b`, of shape ``(m,)`` or ``(..., m, k)``, broadcast against a batch of matrices."""
+    b = _operand(labels.unlabelled(b), "b")
+    core = b.shape[-2:]
+    if core[:1] != (m,):
+        raise ValueError(
+            f"b has shape {b.shape}, but the matrix has order {m}; b must have shape ({m},) or "
+            f"(..., {m}, k). For one vector to each matrix of a batch, pass b[..., None]"
+        )
+    if not batch:
+        return b
+    try:
+        shape = np.broadcast_shapes(batch, b.shape[:-2]) + core
+    except ValueError:
+        raise ValueError(
+            f"b has shape {b.shape}, whose axes before the last two do not broadcast with the "
+            f"batch shape {batch} of the matrices"
+        ) from None
+    if shape == b.shape:
+        return b
+    if lazy.is_lazy(b):  # not every Dask has a `broadcast_to`
+        return b + np.zeros(shape[: -len(core)] + (1,) * len(core), b.dtype)
+    return backend_of(b=b).xp.broadcast_to(b, shape)
+
+
+def _operand(value: Any, name: str) -> Any:
+    if lazy.is_lazy(value):
+        return lazy.check_operand(value, name)
+    return as_array(value, name, backend_of(value=value))
+
+
+def _check_count(lower: int, upper: int, found: int, description: str, place: str) -> None:
+    if found != lower + upper + 1:
+        raise ValueError(
+            f"ab has {description}, but (l, u) = ({lower}, {upper}) needs l + u + 1 = "
+            f"{lower + upper + 1} diagonals along its {place} axis. Without axis=, ab has shape "
+            "(..., l + u + 1, m), as in SciPy; with it, each ab[k] is a diagonal"
+        )
