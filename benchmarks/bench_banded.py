@@ -10,7 +10,7 @@ from harness import best_times, optional, print_header, print_row
 from scipy.linalg import get_lapack_funcs, solve_banded
 
 import mcsparse
-from mcsparse._cpu.parallel.threads import available_cores
+from mcsparse._cpu.parallel.cores import available_cores
 
 numba, pentapy = optional("numba"), optional("pentapy")
 rng = np.random.default_rng(0)

@@ -7,26 +7,14 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
+from mcsparse._cpu.parallel.cores import default_workers
+
 Result = TypeVar("Result")
-
-
-def available_cores() -> int:
-    """The cores that this process may run on."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 def count(workers: int | None, shares: int) -> int:
     """How many threads to use for work that is worth splitting in at most `shares` parts."""
-    if shares < 2:
-        return 1
-    if workers is None:
-        workers = available_cores()
-        limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-        if limit.isdecimal() and int(limit) > 0:
-            workers = min(workers, int(limit))
-    return min(workers, shares)
+    return 1 if shares < 2 else min(workers or default_workers(), shares)
 
 
 def run(task: Callable[[], Result], n_threads: int) -> list[Result]:
@@ -35,21 +23,32 @@ def run(task: Callable[[], Result], n_threads: int) -> list[Result]:
     `task` must draw its work from a shared ticket counter until none is left: a busy pool then
     costs no waiting, since this thread does all that the others have not begun.
     """
-    helpers: list[Future[Result]] = []
+    # The futures are our own: a pool that cannot start a thread returns none, yet keeps the work.
+    helpers: list[Future[Result]] = [Future() for _ in range(n_threads - 1)]
+    offered = [task]
+
+    def help_with(helper: Future[Result]) -> None:
+        if helper.set_running_or_notify_cancel():
+            try:
+                helper.set_result(offered[0]())
+            except BaseException as error:
+                helper.set_exception(error)
+
     try:
-        # The pool refuses work at interpreter exit and when no thread can be started.
-        with contextlib.suppress(RuntimeError):
-            for _ in range(n_threads - 1):
-                helpers.append(_pool().submit(task))
+        for helper in helpers:
+            start(functools.partial(help_with, helper))
         own = task()
     finally:
-        started = [helper.result() for helper in helpers if not helper.cancel()]
-    return [own, *started]
+        started = [helper for helper in helpers if not helper.cancel()]
+        for helper in started:
+            helper.exception()  # waits
+        offered.clear()  # work that is still queued must not keep the caller's arrays
+    return [own, *(helper.result() for helper in started)]
 
 
 def start(task: Callable[[], object]) -> None:
     """Offer `task` to another thread. Nothing may depend on its ever being run."""
-    with contextlib.suppress(RuntimeError):
+    with contextlib.suppress(RuntimeError):  # at interpreter exit, or if no thread can start
         _pool().submit(task)
 
 
