@@ -64,9 +64,27 @@ def is_on_device(value: Any) -> bool:
     return device_sparse is not None and device_sparse.issparse(value)
 
 
+def require_untraced(value: Any, name: str) -> None:
+    """Refuse what PyTorch or JAX is differentiating or compiling, rather than cut its graph."""
+    torch, jax = sys.modules.get("torch"), sys.modules.get("jax")
+    if torch is not None and isinstance(value, torch.Tensor):
+        if value.requires_grad or torch.autograd.forward_ad.unpack_dual(value).tangent is not None:
+            raise TypeError(
+                f"{name} is a tensor that needs gradients; use the functions of mcsparse.torch, "
+                f"or pass {name}.detach()"
+            )
+    elif jax is not None and isinstance(value, jax.core.Tracer):
+        raise TypeError(f"{name} is a JAX tracer; use the functions of mcsparse.jax")
+
+
 def backend_of(**arguments: Any) -> Backend:
     """The back end that holds all the named arguments. Scalars and None suit either."""
-    on_device = [name for name, value in arguments.items() if is_on_device(value)]
+    on_device = []
+    for name, value in arguments.items():
+        if value is not None and type(value) is not np.ndarray:
+            require_untraced(value, name)
+            if is_on_device(value):
+                on_device.append(name)
     if not on_device:
         return CPU
     for name, value in arguments.items():

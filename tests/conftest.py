@@ -11,8 +11,11 @@ from hypothesis import settings
 ROOT = Path(__file__).resolve().parents[1]
 
 # `python -m pytest` puts the source tree, which has no compiled kernels, before the package.
-if not any((ROOT / "mcsparse" / "_cpu").glob("cpuid.*.so")):
+if not any((ROOT / "mcsparse" / "_cpu").glob("cpuid.cp*")):
     sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != ROOT]
+
+# Dask would take the folder tests/sparse for the optional package of that name.
+sys.modules["sparse"] = None
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -63,8 +66,8 @@ def rng():
 
 @pytest.fixture(scope="session")
 def matrix_folder():
-    """The folder of Matrix Market files that MCSPARSE_MATRICES names."""
+    """The first folder of Matrix Market files that MCSPARSE_MATRICES names."""
     folder = os.environ.get("MCSPARSE_MATRICES")
     if not folder:
         pytest.skip("MCSPARSE_MATRICES is not set")
-    return Path(folder)
+    return Path(folder.split(os.pathsep)[0])

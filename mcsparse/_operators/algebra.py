@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from mcsparse._arguments import Array, check_out
+from mcsparse._arguments import Array
 from mcsparse._backends import backend_of
+from mcsparse._cuda.streams import capturable
 from mcsparse._operators.base import Operator
 from mcsparse._stored import Content, Stored
 
@@ -20,13 +21,10 @@ class Diagonal(Stored, Operator, tag="diagonal"):
     def _apply(self, x: Array, out: Array) -> None:
         self._backend.xp.multiply(self._factors, x.T, out=out.T)
 
+    @capturable
     def _solve(self, x: Any, out: Array | None, trans: str) -> Array:
         factors = self._factors.conj() if trans in "HC" else self._factors
-        result = (factors * self._checked(x, out).T).T
-        if out is None:
-            return result
-        check_out(out, result.shape, result.dtype, self._backend)[...] = result
-        return out
+        return self._delivered((factors * self._checked(x, out).T).T, out)
 
     def _content(self) -> Content:
         return {"factors": self._factors}
@@ -47,6 +45,7 @@ class Product(Stored, Operator, tag="product"):
         self._first._apply(x, middle)
         self._second._apply(middle, out)
 
+    @capturable
     def _solve(self, x: Any, out: Array | None, trans: str) -> Array:
         first, second = (self._first, self._second)[:: -1 if trans in "TH" else 1]
         return second._solve(first._solve(x, None, trans), out, trans)

@@ -1,12 +1,15 @@
 """The base of every operator and preconditioner, and the views that its own algebra gives."""
 
+from numbers import Number
 from typing import Any
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
-from mcsparse._arguments import Array, as_array, plain_array, value_dtype
+from mcsparse._arguments import Array, as_array, check_out, plain_array, value_dtype
 from mcsparse._backends import CPU, Backend, backend_of, is_on_device
+from mcsparse._cuda.streams import capturable
+from mcsparse._stored import Content, Stored
 
 
 class Operator(LinearOperator):
@@ -57,39 +60,68 @@ class Operator(LinearOperator):
         dtype = self.dtype if x.dtype == self.dtype else value_dtype(self.dtype, x.dtype)
         return plain_array(x, dtype, backend.xp)
 
-    def _takes_directly(self, x: Any, ndim: int) -> bool:
-        """Whether to skip SciPy's wrappers, which are slow, drop masks and refuse GPU arrays."""
-        is_array = type(x) in (np.ndarray, np.ma.MaskedArray) or is_on_device(x)
-        return is_array and (x.ndim <= ndim or (is_on_device(x) and x.shape[1:] == (1,)))
+    def _multiply(self, x: Any, name: str, ndim: int, trans: str) -> Any:
+        """Skip SciPy's method `name` where we can: it is slow, drops masks and refuses the GPU."""
+        if type(x) is not np.ndarray and not is_on_device(x):
+            x = _unmasked(x)
+        is_array = type(x) is np.ndarray or is_on_device(x)
+        if is_array and (0 < x.ndim <= ndim or (is_on_device(x) and x.shape[1:] == (1,))):
+            return self._solve(x, None, trans)
+        return self._combined(getattr(super(), name)(x))
 
-    def __matmul__(self, x: Any) -> Any:
-        return self._solve(x, None, "N") if self._takes_directly(x, 2) else super().__matmul__(x)
+    def _combined(self, result: Any) -> Any:
+        """A result of SciPy's algebra, as one of our own operators if it can be one."""
+        is_foreign = isinstance(result, LinearOperator) and not isinstance(result, Operator)
+        fits = is_foreign and result.shape == self.shape and self._backend is CPU
+        return Composite(result) if fits else result
 
     def dot(self, x: Any) -> Any:
         """Apply the operator to an array, or multiply it by an operator or a scalar."""
-        if self._backend is not CPU and np.isscalar(x):
-            return Scaled(self, x)
-        is_direct = self._takes_directly(x, 2) and x.ndim
-        return self._solve(x, None, "N") if is_direct else super().dot(x)
+        return Scaled(self, x) if np.isscalar(x) else self._multiply(x, "dot", 2, "N")
+
+    def __matmul__(self, x: Any) -> Any:
+        return self._multiply(x, "__matmul__", 2, "N")
 
     def __rmul__(self, x: Any) -> Any:
-        return self.dot(x) if np.isscalar(x) else super().__rmul__(x)
+        return Scaled(self, x) if np.isscalar(x) else super().__rmul__(_unmasked(x))
+
+    def __rmatmul__(self, x: Any) -> Any:
+        return super().__rmatmul__(_unmasked(x))
+
+    def __truediv__(self, x: Any) -> Any:
+        return Scaled(self, 1 / x) if isinstance(x, Number) else super().__truediv__(x)
+
+    def __neg__(self) -> "Operator":
+        return Scaled(self, -1)
+
+    def __add__(self, x: Any) -> Any:
+        return self._combined(super().__add__(x))
+
+    def __pow__(self, p: Any) -> Any:
+        return self._combined(super().__pow__(p))
 
     def matvec(self, x: Any) -> Array:
         """Apply the operator to a vector."""
-        return self._solve(x, None, "N") if self._takes_directly(x, 1) else super().matvec(x)
+        return self._multiply(x, "matvec", 1, "N")
 
     def rmatvec(self, x: Any) -> Array:
         """Apply the adjoint to a vector."""
-        return self._solve(x, None, "H") if self._takes_directly(x, 1) else super().rmatvec(x)
+        return self._multiply(x, "rmatvec", 1, "H")
 
     def matmat(self, X: Any) -> Array:
         """Apply the operator to the columns of a block."""
-        return self._solve(X, None, "N") if self._takes_directly(X, 2) else super().matmat(X)
+        return self._multiply(X, "matmat", 2, "N")
 
     def rmatmat(self, X: Any) -> Array:
         """Apply the adjoint to the columns of a block."""
-        return self._solve(X, None, "H") if self._takes_directly(X, 2) else super().rmatmat(X)
+        return self._multiply(X, "rmatmat", 2, "H")
+
+    def _delivered(self, result: Array, out: Array | None) -> Array:
+        """`result`, or `out` with its contents."""
+        if out is None:
+            return result
+        check_out(out, result.shape, result.dtype, self._backend)[...] = result
+        return out
 
     def _matvec(self, x: Array) -> Array:
         return self._solve_along(x, -1 if x.shape[-1] == self.shape[0] else 0, "N")
@@ -115,6 +147,12 @@ class Operator(LinearOperator):
         return Transposed(self, "T")
 
 
+def _unmasked(x: Any) -> Any:
+    """A dense operand as a checked array. SciPy's own rules hold for any other, and `np.matrix`."""
+    is_other = isinstance(x, LinearOperator | np.matrix) or hasattr(x, "tocsr") or np.isscalar(x)
+    return x if is_other else as_array(x, "x", backend_of(x=x))
+
+
 class Transposed(Operator):
     """The transpose or adjoint of an operator. It is a view, so it follows a `refactor`."""
 
@@ -132,14 +170,42 @@ class Transposed(Operator):
         return getattr, (self._parent, self._trans)
 
 
-class Scaled(Operator):
-    """A multiple of a GPU operator, since SciPy's own would take only host arrays."""
+class Scaled(Stored, Operator, tag="scaled"):
+    """A multiple of an operator. It is a view too."""
 
     def __init__(self, parent: Operator, alpha: Any) -> None:
         super().__init__(value_dtype(parent.dtype, alpha), parent.shape)
         self._parent, self._alpha, self._backend = parent, alpha, parent._backend
 
+    @capturable
     def _solve(self, x: Any, out: Array | None, trans: str) -> Array:
-        alpha = self._alpha.conjugate() if trans in "HC" else self._alpha
-        x = as_array(x, "x", backend_of(x=x))
-        return self._parent._solve(x.astype(value_dtype(self.dtype, x.dtype)) * alpha, out, trans)
+        result = self._parent._solve(self._checked(x, out), None, trans)
+        result *= self._alpha.conjugate() if trans in "HC" else self._alpha
+        return self._delivered(result, out)
+
+    def _content(self) -> Content:
+        return {"parent": self._parent, "alpha": self._alpha}
+
+    def _restore(self, content: Content) -> None:
+        Scaled.__init__(self, **content)
+
+
+class Composite(Stored, Operator, tag="composite"):
+    """A sum, product or power from SciPy's algebra, which by itself would not check operands."""
+
+    _backend = CPU
+
+    def __init__(self, inner: LinearOperator) -> None:
+        super().__init__(inner.dtype, inner.shape)
+        self._inner = inner
+
+    def _solve(self, x: Any, out: Array | None, trans: str) -> Array:
+        inner = self._inner.H if trans in "HC" else self._inner
+        inner = inner.T if trans in "TC" else inner
+        return self._delivered(inner @ self._checked(x, out), out)
+
+    def _content(self) -> Content:
+        return {"inner": self._inner}
+
+    def _restore(self, content: Content) -> None:
+        Composite.__init__(self, **content)

@@ -4,8 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mcsparse._arguments import Array, check_out, plain_array
+from mcsparse._arguments import Array, check_out, may_overlap, plain_array
 from mcsparse._backends import Backend
+from mcsparse._cuda.streams import capturable
 from mcsparse._operators.base import Operator
 from mcsparse._sparse.interface import Sweeps
 
@@ -34,6 +35,7 @@ class FactorOperator(Operator):
         factor, rows, columns = self._factor_for(x.dtype)
         factor.apply(x, out, False, rows, columns, self._workers)
 
+    @capturable
     def _solve(self, x: Any, out: Array | None, trans: str) -> Array:
         xp = self._backend.xp
         b = self._checked(x, out)
@@ -44,7 +46,7 @@ class FactorOperator(Operator):
         factor, rows, columns = self._factor_for(b.dtype)
         if conjugates:
             b = b.conj()
-        elif is_direct and (b is not result or rows is not None) and xp.may_share_memory(b, result):
+        elif is_direct and (b is not result or rows is not None) and may_overlap(b, result):
             b = b.copy()
         if trans in "TH":
             rows, columns = columns, rows

@@ -96,10 +96,14 @@ def as_csr(A: Any, likely: Pattern | None = None) -> Csr:
         return _from_dense(A, backend)
     _check_shape(A.shape)
     check_dtype(A.dtype, "A")
+    if hasattr(getattr(A, "data", None), "_mask"):
+        as_array(A.data, "A")  # which refuses masked entries
     if A.format == "csc":
         A = _from_compressed(A, backend, None, "column").to_library().T.tocsr()
     elif A.format == "coo":
         A = _checked_coo(A, backend).tocsr()
+    elif A.format == "dia":
+        A = _with_stored_diagonal(A, backend).tocsr()
     elif A.format == "bsr":
         A = A.copy()
         A.check_format()  # it may change the matrix, and the conversion trusts the indices
@@ -146,6 +150,17 @@ def _checked_coo(A: Any, backend: Backend) -> Any:
         raise ValueError(f"A has an entry in row {A.row[p]}, column {A.col[p]}, outside {A.shape}")
     data = A.data.astype(value_dtype(A.dtype), copy=False)  # small integers would overflow in sums
     return backend.sparse.coo_matrix((data, (A.row, A.col)), shape=A.shape)
+
+
+def _with_stored_diagonal(A: Any, backend: Backend) -> Any:
+    """DIA input, whose conversion drops zeros. Off the main diagonal they are mere padding."""
+    if not (A.offsets == 0).any() or A.diagonal().all():
+        return A
+    xp, entries = backend.xp, A.tocoo()
+    stored = xp.arange(min(A.shape[0], A.data.shape[1]))
+    data = xp.concatenate([entries.data, xp.zeros(len(stored), A.dtype)])
+    rows, columns = (xp.concatenate([index, stored]) for index in (entries.row, entries.col))
+    return backend.sparse.coo_matrix((data, (rows, columns)), shape=A.shape)
 
 
 def _check_shape(shape: tuple[int, ...]) -> None:
