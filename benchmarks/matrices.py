@@ -82,7 +82,7 @@ def catalogue():
     }
     if optional("skfem"):
         makers["elasticity 25^3"] = lambda: elasticity(25)
-    if folder := os.environ.get("MCSPARSE_MATRICES"):
+    for folder in filter(None, os.environ.get("MCSPARSE_MATRICES", "").split(os.pathsep)):
         for path in sorted(Path(folder).glob("*.mtx*")):
             if scipy.io.mminfo(path)[0] > 3000:
                 makers[path.name.partition(".")[0]] = functools.partial(_read, path)

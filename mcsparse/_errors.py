@@ -22,17 +22,21 @@ class ZeroPivotError(_NumericalError):
         The pivot.
     kind : {"structural", "zero", "negative", "nonfinite"}
         ``"structural"`` means that the row stores no diagonal entry.
+    problem, cure : str
+        The two halves of the message: what went wrong, and what to try. The cure may be empty.
     """
 
-    def __init__(self, message: str, row: int, value: complex, kind: str) -> None:
-        super().__init__(message)
+    def __init__(self, problem: str, row: int, value: complex, kind: str, cure: str = "") -> None:
+        super().__init__(f"{problem}; {cure}" if cure else problem)
+        self.problem = problem
+        self.cure = cure
         self.row = row
         self.value = value
         self.kind = kind
 
 
 class SingularMatrixError(_NumericalError):
-    """Banded systems met an exactly zero pivot or gave a non-finite result.
+    """Banded systems are singular to rounding, or gave a non-finite result.
 
     Attributes
     ----------

@@ -1,6 +1,7 @@
 """The four value types, and arithmetic that reads the same for real and complex values."""
 
-from libc.math cimport fabs, fabsf
+from libc.float cimport DBL_MAX, FLT_MAX
+from libc.math cimport fabs, fabsf, hypot
 
 ctypedef float complex complex64
 ctypedef double complex complex128
@@ -36,8 +37,35 @@ cdef inline double abs1(scalar z) noexcept nogil:
         return fabs(z.real) + fabs(z.imag)
 
 
-cdef inline bint is_finite(scalar z) noexcept nogil:
+cdef inline double abs2(scalar z) noexcept nogil:
+    """The square of the magnitude."""
     if scalar is float or scalar is double:
-        return z - z == 0
+        return z * z
     else:
-        return (z.real - z.real) + (z.imag - z.imag) == 0
+        return z.real * z.real + z.imag * z.imag
+
+
+cdef inline double magnitude(scalar z) noexcept nogil:
+    if scalar is float or scalar is double:
+        return abs1(z)
+    else:
+        return hypot(z.real, z.imag)
+
+
+cdef inline scalar scaled(scalar z, double factor) noexcept nogil:
+    """A real multiple, in half the operations of a complex product."""
+    if scalar is float or scalar is double:
+        return z * <scalar>factor
+    else:
+        z.real, z.imag = z.real * factor, z.imag * factor
+        return z
+
+
+cdef inline bint is_finite(scalar z) noexcept nogil:
+    """Compares, because a compiler may fuse ``z - z`` with a product, and leave its rounding."""
+    if scalar is float:
+        return fabsf(z) <= FLT_MAX
+    elif scalar is double:
+        return fabs(z) <= DBL_MAX
+    else:
+        return (fabs(z.real) <= DBL_MAX) & (fabs(z.imag) <= DBL_MAX)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol
 from mcsparse._arguments import Array
 from mcsparse._backends import Backend, backend_of
 from mcsparse._sparse.csr import Csr, Pattern, as_csr, stored_pattern, stored_values
-from mcsparse._sparse.interface import Factor, Plan, Recipe, Sweeps, sparse_kernels
+from mcsparse._sparse.interface import FactorSpec, PatternPlan, SparseFactor, Sweeps, sparse_kernels
 from mcsparse._sparse.ordered import OrderedPattern
 from mcsparse._stored import Stored, require
 
@@ -59,7 +59,7 @@ class Strategy(Stored):
 class CsrFactor:
     """A `StoredFactor` on a back end's own sweeps."""
 
-    def __init__(self, plan: Plan, factor: Factor, kind: str, owns_plan: bool) -> None:
+    def __init__(self, plan: PatternPlan, factor: SparseFactor, kind: str, owns_plan: bool) -> None:
         self._plan, self._factor, self._kind, self._owns_plan = plan, factor, kind, owns_plan
         self._backend = backend_of(indptr=plan.indptr)
         self.dtype, self.apply = factor.dtype, factor.apply
@@ -80,7 +80,7 @@ class CsrFactor:
         return whole.select(stored_entries(plan, self._kind))
 
 
-def stored_entries(plan: Plan, kind: str) -> Array:
+def stored_entries(plan: PatternPlan, kind: str) -> Array:
     """Which entries of the plan's pattern a factor stores: IC skips the upper triangle."""
     rows = Pattern(plan.indptr, plan.indices).rows(backend_of(indptr=plan.indptr).xp)
     return (plan.indices <= rows) | (kind == "ilu")
@@ -89,9 +89,9 @@ def stored_entries(plan: Plan, kind: str) -> Array:
 def csr_factor(scaled: Csr, kind: str, backend: Backend) -> CsrFactor:
     """Sweeps on `backend` for an "ic" or "ilu" factor in `scaled_form`, from either back end."""
     indptr, indices, data = map(backend.xp.asarray, scaled[:3])
-    plan = sparse_kernels(backend).Plan(indptr, indices, "auto")
+    plan = sparse_kernels(backend).PatternPlan(indptr, indices, "auto")
     require(plan.structural_zero is None, "a factor with no diagonal")
-    return CsrFactor(plan, plan.load(data, Recipe(kind)), kind, owns_plan=True)
+    return CsrFactor(plan, plan.load(data, FactorSpec(kind)), kind, owns_plan=True)
 
 
 def scaled_form(

@@ -17,7 +17,14 @@ from mcsparse._precond.factorization import (
 )
 from mcsparse._sparse import breakdown
 from mcsparse._sparse.csr import Csr, stored_values
-from mcsparse._sparse.interface import Breakdown, Factor, Factored, Plan, Recipe, sparse_kernels
+from mcsparse._sparse.interface import (
+    Breakdown,
+    Factored,
+    FactorSpec,
+    PatternPlan,
+    SparseFactor,
+    sparse_kernels,
+)
 from mcsparse._sparse.ordered import ORDERINGS, OrderedPattern, Structure, find_order
 from mcsparse._stored import require
 
@@ -54,7 +61,9 @@ class LevelFill(Strategy, tag="level fill"):
         if isinstance(data, tuple):
             order, data = ordered.order, A.data
             if ordered.ordering_name in ORDERINGS:
-                order = find_order(A.pattern, A.backend, self.part, ordered.ordering_name)
+                order = find_order(
+                    A.pattern, A.backend, self.part, ordered.ordering_name, self.workers
+                )
             ordered = OrderedPattern.of(A, order, ordered.schedule)
         return self._factor(A, data, ordered, previous.factor.dtype)
 
@@ -72,7 +81,7 @@ class LevelFill(Strategy, tag="level fill"):
         is_stored = stored_entries(plan, kind)
         data = ordered.backend.xp.zeros(len(is_stored), saved.dtype)
         data[is_stored] = stored_values(saved, int(is_stored.sum()))
-        return CsrFactor(plan, plan.load(data, Recipe(kind)), kind, owns_plan=False)
+        return CsrFactor(plan, plan.load(data, FactorSpec(kind)), kind, owns_plan=False)
 
     def _structure(self, ordered: OrderedPattern, max_fill: float) -> Structure:
         if self.fill is None:
@@ -91,13 +100,13 @@ class LevelFill(Strategy, tag="level fill"):
             data = sparse_kernels(A.backend).gather(data, sources)
         data = data.astype(np.promote_types(data.dtype, dtype), copy=False)
         kind, is_auto = "ilu" if self.part == "full" else "ic", self.shift == "auto"
-        recipe = Recipe(kind, 0.0 if is_auto else self.shift, self.modified, self.boost)
-        result = plan.factor(data, recipe, self.workers)
+        spec = FactorSpec(kind, 0.0 if is_auto else self.shift, self.modified, self.boost)
+        result = plan.factor(data, spec, self.workers)
         if isinstance(result, Breakdown):
-            error, is_curable = _diagnose(A, ordered, self.part, recipe, result, data.dtype)
+            error, is_curable = _diagnose(A, ordered, self.part, spec, result, data.dtype)
             for shift in _shifts(data.dtype) if is_curable and is_auto else ():
-                recipe = recipe._replace(shift=shift)
-                result = plan.factor(data, recipe, self.workers)
+                spec = spec._replace(shift=shift)
+                result = plan.factor(data, spec, self.workers)
                 if isinstance(result, Factored) or result.pivot is None:
                     break
             if isinstance(result, Breakdown):
@@ -108,7 +117,7 @@ class LevelFill(Strategy, tag="level fill"):
         if boosted is not None:
             boosted = A.backend.xp.sort(ordered.callers_rows(boosted)).astype(np.intp) + A.base
         stored = CsrFactor(plan, factor, kind, owns_plan=False)
-        return Factorization(ordered, stored, recipe.shift, boosted)
+        return Factorization(ordered, stored, spec.shift, boosted)
 
 
 def require_right_triangle(A: Csr, lower: bool) -> None:
@@ -123,16 +132,21 @@ def require_right_triangle(A: Csr, lower: bool) -> None:
 
 
 def _diagnose(
-    A: Csr, ordered: OrderedPattern, part: str, recipe: Recipe, failure: Breakdown, dtype: np.dtype
+    A: Csr,
+    ordered: OrderedPattern,
+    part: str,
+    spec: FactorSpec,
+    failure: Breakdown,
+    dtype: np.dtype,
 ) -> tuple[ZeroPivotError, bool]:
     """The error for a breakdown, and whether a shift might avoid it. Bad input raises."""
     A.require_finite(part)
     row = int(ordered.callers_rows(failure.row))
-    if recipe.kind == "ilu":
+    if spec.kind == "ilu":
         return breakdown.lu_error(row + A.base, failure.pivot, dtype), failure.pivot is not None
     diagonal = A.diagonal().astype(dtype)
     breakdown.require_real(diagonal, A.base)
-    error = breakdown.cholesky_error(row, A.base, failure.pivot, diagonal, recipe.shift)
+    error = breakdown.cholesky_error(row, A.base, failure.pivot, diagonal, spec.shift)
     return error, bool((diagonal.real > 0).all())
 
 
@@ -145,13 +159,18 @@ def _shifts(dtype: np.dtype) -> Iterator[float]:
 
 
 def _without_cure(error: ZeroPivotError) -> ZeroPivotError:
-    message = str(error).partition(";")[0] + "; no shift avoids a breakdown, so try boost="
-    return ZeroPivotError(f"{message} or ilu(A, matching=True)", error.row, error.value, error.kind)
+    cure = "no shift avoids a breakdown, so try boost= or ilu(A, matching=True)"
+    return ZeroPivotError(error.problem, error.row, error.value, error.kind, cure)
 
 
 def _narrowed(
-    factor: Factor, dtype: np.dtype, A: Csr, ordered: OrderedPattern, plan: Plan, kind: str
-) -> Factor:
+    factor: SparseFactor,
+    dtype: np.dtype,
+    A: Csr,
+    ordered: OrderedPattern,
+    plan: PatternPlan,
+    kind: str,
+) -> SparseFactor:
     """The factor in single precision, if that can hold it."""
     with np.errstate(over="ignore", under="ignore", invalid="ignore"):
         narrow = factor.astype(dtype)

@@ -6,7 +6,6 @@ from typing import Any, TypeVar
 import numpy as np
 
 from mcsparse._arguments import check_choice, check_count, check_flag, check_workers
-from mcsparse._errors import ZeroPivotError
 from mcsparse._precond.incomplete import IncompleteCholesky, IncompleteLU
 from mcsparse._precond.level_fill import LevelFill
 from mcsparse._precond.options import (
@@ -108,7 +107,7 @@ def ilu0(
         Factor ``A + shift * diag(A)``. "auto" tries 0, then doubles from 0.001 until it works.
     modified : float
         The share of the dropped fill, from 0 to 1, to add to the diagonal. At 1, row sums are kept.
-    ordering : {"natural", "rcm", "color"} or array of int
+    ordering : {"natural", "rcm", "color", "amd", "dissection"} or array of int
         Factor ``A[p][:, p]`` for this 0-based permutation. The result acts in A's numbering.
     dtype : dtype, optional
         The precision in which to store the factor. Vectors keep their own.
@@ -118,7 +117,7 @@ def ilu0(
         Whether independent rows run on several threads. "auto" does so where it is faster.
         Neither this nor `workers` changes the result.
     workers : int, optional
-        The most threads to use. The default is this process's cores, capped by OMP_NUM_THREADS.
+        The most threads to use. The default is this process's cores, within its CPU quota.
 
     Returns
     -------
@@ -262,9 +261,9 @@ def _factor(
     dtype = stored_dtype(dtype, csr.data.dtype, options.boost)
     if analysis is None:
         if matching:
-            order: Permutations | None = _matched_order(csr, ordering)
+            order: Permutations | None = _matched_order(csr, ordering, options.workers)
         else:
-            order = find_order(csr.pattern, csr.backend, options.part, ordering)
+            order = find_order(csr.pattern, csr.backend, options.part, ordering, options.workers)
         csr = csr.owned()
         ordered = OrderedPattern.of(csr, order, options.schedule)
     return result(options, options.factor(csr, ordered, dtype), analysis)
@@ -293,19 +292,14 @@ def _check_analysis(
         )
 
 
-def _matched_order(A: Csr, ordering: Any) -> Permutations:
-    """The matching is found on the host."""
+def _matched_order(A: Csr, ordering: Any, workers: int | None) -> Permutations:
+    """A row matching, found on the host, followed by `ordering`."""
     backend, xp = A.backend, A.backend.xp
     A.require_finite()
-    try:
-        matching = max_product_matching(*map(backend.to_host, (A.indptr, A.indices, A.data)))
-    except ZeroPivotError as error:
-        row = error.row + A.base
-        message = str(error).replace(f"row {error.row} ", f"row {row} ")
-        raise ZeroPivotError(message, row, error.value, error.kind) from None
+    matching = max_product_matching(*map(backend.to_host, A[:3]), base=A.base)
     rows, columns = xp.asarray(matching.row_perm), xp.arange(A.n, dtype=np.int32)
     if not (isinstance(ordering, str) and ordering == "natural"):
         matched = sparse_kernels(backend).permute(*A.pattern, None, rows, columns)
-        order = find_order(Pattern(*matched[:2]), backend, "full", ordering)
+        order = find_order(Pattern(*matched[:2]), backend, "full", ordering, workers)
         columns = columns if order is None else order.columns
     return Permutations(rows[columns], columns, "matched")

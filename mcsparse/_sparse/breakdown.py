@@ -6,10 +6,7 @@ import numpy as np
 
 from mcsparse._arguments import Array
 from mcsparse._errors import ZeroPivotError
-
-# The kernels' limits, in epsilons of the diagonal entry.
-PIVOT_ROUNDING = 4
-DIAGONAL_ROUNDING = 1000
+from mcsparse._sparse.interface import DIAGONAL_ROUNDING, PIVOT_ROUNDING
 
 _PROBLEMS = {
     "structural": "row {row} stores no diagonal entry",
@@ -18,6 +15,7 @@ _PROBLEMS = {
     "nonfinite": "row {row} of the factor overflows (its pivot is {value:.6g})",
 }
 _NOT_DEFINITE = "A is not positive definite, so no shift can help; use ilu0 or ilu(matching=True)"
+_NEGATIVE = "all of A's diagonal is negative, so change the sign: factor -A, and solve (-A) x = -b"
 _CURES = {
     "ic": 'try shift="auto"',
     "ilu": 'try boost=(tol, value), shift="auto" or ilu(A, matching=True)',
@@ -48,8 +46,13 @@ def cholesky_error(
             kind = "zero"
         elif pivot.real < 0:
             kind = "negative"
-    cure = _CURES["ic"] if (diagonal.real > 0).all() else _NOT_DEFINITE
-    return _error("incomplete Cholesky", row + base, (pivot or 0).real, kind, cure)
+    return _error("incomplete Cholesky", row + base, (pivot or 0).real, kind, _ic_cure(diagonal))
+
+
+def _ic_cure(diagonal: Array) -> str:
+    if (diagonal.real > 0).all():
+        return _CURES["ic"]
+    return _NEGATIVE if (diagonal.real < 0).all() else _NOT_DEFINITE
 
 
 def lu_error(row: int, pivot: complex | None, dtype: np.dtype) -> ZeroPivotError:
@@ -82,4 +85,4 @@ def _as_value(pivot: complex | None, dtype: np.dtype) -> complex:
 
 def _error(task: str, row: int, value: complex, kind: str, cure: str) -> ZeroPivotError:
     problem = _PROBLEMS[kind].format(row=row, value=value)
-    return ZeroPivotError(f"{task} failed: {problem}; {cure}", row, value + 0.0, kind)
+    return ZeroPivotError(f"{task} failed: {problem}", row, value + 0.0, kind, cure)

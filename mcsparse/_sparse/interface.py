@@ -17,12 +17,16 @@ import numpy as np
 from mcsparse._arguments import Array
 from mcsparse._backends import Backend
 
+# IC's limits, in epsilons of the diagonal entry: for a zero pivot, and for an imaginary part.
+PIVOT_ROUNDING = 4
+DIAGONAL_ROUNDING = 1000
+
 # `indptr`, `indices`, and each entry's source: k > 0 is the caller's ``data[k - 1]``, -k for
 # its conjugate and 0 for a zero. As an argument, None stands for the sources 1, 2, ...
 Rearranged = tuple[Array, Array, Array]
 
 
-class Recipe(NamedTuple):
+class FactorSpec(NamedTuple):
     """Which factor to compute. Modified IC is given both triangles; IC reads the lower one."""
 
     kind: str
@@ -57,10 +61,10 @@ class Sweeps(Protocol):
         """
 
 
-class Factor(Sweeps, Protocol):
-    """The sweeps that a `Plan` makes."""
+class SparseFactor(Sweeps, Protocol):
+    """The sweeps that a `PatternPlan` makes."""
 
-    def astype(self, dtype: np.dtype) -> "Factor": ...
+    def astype(self, dtype: np.dtype) -> "SparseFactor": ...
 
     def first_unusable_row(self) -> int | None:
         """The first row with a value that is not finite, or whose pivot overflows the dtype."""
@@ -70,7 +74,7 @@ class Factor(Sweeps, Protocol):
 
 
 class Factored(NamedTuple):
-    factor: Factor
+    factor: SparseFactor
     boosted: Array | None  # the rows whose pivots were replaced
 
 
@@ -85,7 +89,7 @@ class Breakdown(NamedTuple):
     pivot: complex | None  # None where the diagonal entry is not stored
 
 
-class Plan(Protocol):
+class PatternPlan(Protocol):
     """All that the kernels derive from a pattern alone. Its parts are made when first needed."""
 
     indptr: Array
@@ -104,17 +108,19 @@ class Plan(Protocol):
     def prepare(self) -> None:
         """Do now what the first factorization would otherwise do."""
 
-    def factor(self, data: Array, recipe: Recipe, workers: int | None) -> Factored | Breakdown: ...
+    def factor(
+        self, data: Array, spec: FactorSpec, workers: int | None
+    ) -> Factored | Breakdown: ...
 
-    def load(self, data: Array, recipe: Recipe) -> Factor:
-        """The inverse of `Factor.export`."""
+    def load(self, data: Array, spec: FactorSpec) -> SparseFactor:
+        """The inverse of `SparseFactor.export`."""
 
 
 class SparseKernels(Protocol):
     """The names in `_cpu.sparse` and in `_cuda.sparse`."""
 
     @property
-    def Plan(self) -> Callable[[Array, Array, str], Plan]:
+    def PatternPlan(self) -> Callable[[Array, Array, str], PatternPlan]:
         """Takes `indptr`, `indices` and a schedule."""
 
     def is_canonical(self, indptr: Array, indices: Array, /) -> bool:

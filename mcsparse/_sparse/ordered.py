@@ -1,5 +1,7 @@
 """A matrix's pattern with its ordering, and the patterns derived from them for factoring."""
 
+import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,11 +10,11 @@ from mcsparse._arguments import Array, as_array, check_choice
 from mcsparse._backends import Backend, backend_of
 from mcsparse._sparse.csr import SIDES, Csr, Pattern, as_csr
 from mcsparse._sparse.fill import fill_pattern
-from mcsparse._sparse.interface import Plan, Rearranged, sparse_kernels
-from mcsparse._sparse.ordering import rcm
+from mcsparse._sparse.interface import PatternPlan, Rearranged, sparse_kernels
+from mcsparse._sparse.ordering import amd, dissection, rcm
 
 SCHEDULES = "auto", "serial", "levels"
-ORDERINGS = "natural", "rcm", "color"
+ORDERINGS = "natural", "rcm", "color", "amd", "dissection"
 
 
 class Permutations(NamedTuple):
@@ -26,7 +28,7 @@ class Permutations(NamedTuple):
 class Structure(NamedTuple):
     """A pattern to factor, and where its values come from."""
 
-    plan: Plan
+    plan: PatternPlan
     sources: Array | None  # as in `Rearranged`; None where they are A's own
 
 
@@ -132,10 +134,14 @@ class OrderedPattern:
 
     def _planned(self, arrays: Rearranged, schedule: str) -> Structure:
         indptr, indices, sources = arrays
-        return Structure(sparse_kernels(self.backend).Plan(indptr, indices, schedule), sources)
+        return Structure(
+            sparse_kernels(self.backend).PatternPlan(indptr, indices, schedule), sources
+        )
 
 
-def find_order(pattern: Pattern, backend: Backend, part: str, ordering: Any) -> Permutations | None:
+def find_order(
+    pattern: Pattern, backend: Backend, part: str, ordering: Any, workers: int | None = None
+) -> Permutations | None:
     """The symmetric permutation that `ordering` asks for, or None for the natural order."""
     if not isinstance(ordering, str):
         order = check_permutation(ordering, len(pattern.indptr) - 1, backend)
@@ -148,7 +154,12 @@ def find_order(pattern: Pattern, backend: Backend, part: str, ordering: Any) -> 
     if ordering == "color":
         order = kernels.multicolor(*graph)
     else:
-        order = backend.xp.asarray(rcm(*map(backend.to_host, graph)))
+        on_host: dict[str, Callable[..., np.ndarray]] = {
+            "rcm": rcm,
+            "amd": amd,
+            "dissection": functools.partial(dissection, workers=workers),
+        }
+        order = backend.xp.asarray(on_host[ordering](*map(backend.to_host, graph)))
     return Permutations(order, order, ordering)
 
 

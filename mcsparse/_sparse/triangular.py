@@ -20,7 +20,7 @@ from mcsparse._operators.algebra import Product
 from mcsparse._operators.factor import FactorOperator, PermutedFactor
 from mcsparse._sparse.breakdown import triangle_error
 from mcsparse._sparse.csr import Csr, as_csr, stored_pattern, stored_permutation, stored_values
-from mcsparse._sparse.interface import Breakdown, Factor, Recipe, sparse_kernels
+from mcsparse._sparse.interface import Breakdown, FactorSpec, SparseFactor, sparse_kernels
 from mcsparse._sparse.ordered import SCHEDULES
 from mcsparse._stored import Content, Stored, require
 
@@ -38,18 +38,18 @@ class TriangularSolver(Stored, FactorOperator, tag="triangular"):
         permutations: tuple[Array | None, Array | None] = (None, None),
     ) -> None:
         """It keeps `A`'s pattern arrays."""
-        self._recipe = Recipe("lower" if lower else "upper", unit_diagonal=unit_diagonal)
-        self._plan = sparse_kernels(A.backend).Plan(*A.pattern, schedule)
+        self._spec = FactorSpec("lower" if lower else "upper", unit_diagonal=unit_diagonal)
+        self._plan = sparse_kernels(A.backend).PatternPlan(*A.pattern, schedule)
         self._schedule = schedule
         self._factor = self._scaled(A)
         super().__init__(PermutedFactor(self._factor, *permutations), A.n, A.backend, workers)
         self._single_data = A.data.copy() if _is_single(self.dtype) else None
-        self._double_factor: Factor | None = None
+        self._double_factor: SparseFactor | None = None
 
-    def _scaled(self, A: Csr) -> Factor:
-        result = self._plan.factor(A.data, self._recipe, None)
+    def _scaled(self, A: Csr) -> SparseFactor:
+        result = self._plan.factor(A.data, self._spec, None)
         if isinstance(result, Breakdown):
-            A.require_finite(self._recipe.kind, diagonal=not self._recipe.unit_diagonal)
+            A.require_finite(self._spec.kind, diagonal=not self._spec.unit_diagonal)
             raise triangle_error(result.row + A.base, result.pivot, A.data.dtype)
         return result.factor
 
@@ -75,8 +75,8 @@ class TriangularSolver(Stored, FactorOperator, tag="triangular"):
             "pattern": (self._plan.indptr, self._plan.indices),
             "scaled_factor": self._factor.export(),
             "single_data": self._single_data,
-            "triangle": self._recipe.kind,
-            "unit_diagonal": self._recipe.unit_diagonal,
+            "triangle": self._spec.kind,
+            "unit_diagonal": self._spec.unit_diagonal,
             "permutations": self._permuted[1:],
             "schedule": self._schedule,
             "workers": self._workers,
@@ -87,10 +87,10 @@ class TriangularSolver(Stored, FactorOperator, tag="triangular"):
         n, nnz = len(pattern.indptr) - 1, len(pattern.indices)
         backend, single = backend_of(indptr=pattern.indptr), content["single_data"]
         check_choice(content["triangle"], "the stored triangle", ("lower", "upper"))
-        self._recipe = Recipe(content["triangle"], unit_diagonal=content["unit_diagonal"])
-        self._plan = sparse_kernels(backend).Plan(*pattern, self._schedule)
-        require(self._recipe.unit_diagonal or self._plan.structural_zero is None, "no diagonal")
-        self._factor = self._plan.load(stored_values(content["scaled_factor"], nnz), self._recipe)
+        self._spec = FactorSpec(content["triangle"], unit_diagonal=content["unit_diagonal"])
+        self._plan = sparse_kernels(backend).PatternPlan(*pattern, self._schedule)
+        require(self._spec.unit_diagonal or self._plan.structural_zero is None, "no diagonal")
+        self._factor = self._plan.load(stored_values(content["scaled_factor"], nnz), self._spec)
         orders = (p if p is None else stored_permutation(p, n) for p in content["permutations"])
         super().__init__(PermutedFactor(self._factor, *orders), n, backend, content["workers"])
         self._single_data = None if single is None else stored_values(single, nnz)

@@ -93,7 +93,7 @@ def test_adjoints_whether_or_not_the_pattern_is_symmetric(move, extra, rng):
 
 def test_the_schedule_reaches_what_is_factored_on_the_host(move, rng):
     A, kernels = scattered(6, np.float64, rng), CPU.kernels("sparse")
-    with mock.patch.object(kernels, "Plan", wraps=kernels.Plan) as host_plan:
+    with mock.patch.object(kernels, "PatternPlan", wraps=kernels.PatternPlan) as host_plan:
         ilu0(move(sp.csr_array(A)), modified=1.0, schedule="serial")
     assert host_plan.call_args.args[2] == "serial"
 

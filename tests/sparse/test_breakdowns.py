@@ -114,3 +114,17 @@ def test_errors_pickle():
     copy = pickle.loads(pickle.dumps(error))
     assert isinstance(copy, np.linalg.LinAlgError)
     assert (str(copy), copy.row, copy.value, copy.kind) == (str(error), 1, -3, "negative")
+
+
+def test_a_negative_definite_matrix_is_told_to_change_its_sign():
+    with pytest.raises(ZeroPivotError, match="factor -A") as caught:
+        ichol0(-np.array([[2.0, 1.0], [1.0, 2.0]]), shift="auto")
+    assert str(caught.value) == f"{caught.value.problem}; {caught.value.cure}"
+
+
+def test_a_zero_on_the_diagonal_of_dia_input_is_stored():
+    A = sp.diags_array([[1.0, 0.0], [2.0, 0.0, 1.0], [4.0, 1.0]], offsets=[-1, 0, 1])
+    assert ilu0(A).U.diagonal().tolist() == [2, -2, 1]
+    assert ilu0(A).nnz == 6  # zeros off the diagonal are padding
+    with pytest.raises(ZeroPivotError, match="pivot of row 1 is zero"):
+        ilu0(sp.diags_array([1.0, 0.0]))

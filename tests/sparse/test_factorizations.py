@@ -110,7 +110,7 @@ def test_orderings_act_in_the_callers_numbering(factor, ordering, dtype, rng):
 
 
 @pytest.mark.parametrize("factor", [ichol0, ichol])
-@pytest.mark.parametrize("ordering", ["natural", "rcm", "color"])
+@pytest.mark.parametrize("ordering", ["natural", "rcm", "color", "amd", "dissection"])
 @pytest.mark.parametrize("lower", [True, False])
 def test_ic_ignores_the_other_triangle(factor, ordering, lower, rng):
     A = dominant("shuffled mesh", np.complex128, rng, hermitian=True)
@@ -132,7 +132,7 @@ def test_fill_past_the_limit_is_refused():
         ilu(laplacian(30), fill=30, max_fill=3)
 
 
-@pytest.mark.parametrize("ordering", ["natural", "rcm", "color"])
+@pytest.mark.parametrize("ordering", ["natural", "rcm", "color", "amd", "dissection"])
 def test_matching_recovers_shuffled_rows(ordering, rng):
     A = dominant(laplacian(9), np.complex128, rng)[rng.permutation(81)]
     M = ilu(A, fill=81, matching=True, ordering=ordering)
@@ -170,7 +170,7 @@ def test_single_precision_storage_keeps_the_vectors_precision(factor, kind, rng)
 
 
 @pytest.mark.parametrize("factor", [ichol0, ilu0, ichol, ilu])
-@pytest.mark.parametrize("ordering", ["natural", "rcm", "color"])
+@pytest.mark.parametrize("ordering", ["natural", "rcm", "color", "amd", "dissection"])
 @pytest.mark.parametrize("n", [0, 1, 2])
 def test_tiny_sizes(factor, ordering, n, schedule):
     M = factor(sp.csr_array(4 * np.eye(n)), ordering=ordering, schedule=schedule)

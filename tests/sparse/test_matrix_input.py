@@ -193,7 +193,7 @@ def test_things_that_are_no_square_matrix(reader, A, error, message):
         {"boost": (-1, 1)},
         {"boost": (1, 0)},
         {"boost": (1, 1j)},
-        {"ordering": "amd"},
+        {"ordering": "metis"},
         {"ordering": None},
         {"ordering": [0, 1, 2]},
         {"ordering": [0, 1, 1, 3]},

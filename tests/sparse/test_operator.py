@@ -175,6 +175,20 @@ def test_the_old_factor_outlives_a_failed_refactor(factor, P):
         assert_array_equal(M @ np.ones(4), before)
 
 
+@pytest.mark.parametrize("ordering", ["natural", "color", "amd", "dissection", np.arange(36)[::-1]])
+@pytest.mark.parametrize("factor", [ichol0, ilu0, ichol, ilu])
+def test_refactor_analyses_a_grown_pattern_again(factor, ordering):
+    small, x = laplacian(6), np.arange(36.0)
+    grown = small + 0.1 * small @ small
+    M = factor(small, ordering=ordering)
+    shared, described, adjoint = M.analysis, repr(M.analysis), M.H
+    M.refactor(grown)
+    assert_array_equal(adjoint @ x, factor(grown, ordering=ordering).H @ x)
+    assert_array_equal(pickle.loads(pickle.dumps(M)) @ x, M @ x)
+    assert repr(shared) == described != repr(M.analysis)
+    assert_array_equal(ilu0(small, analysis=shared) @ x, ilu0(small, ordering=ordering) @ x)
+
+
 def test_one_analysis_serves_ic_and_ilu(A, schedule):
     analysis = analyze(A, ordering="rcm", schedule=schedule)
     for factor in ichol0, ilu0, lambda A, **keywords: ichol0(A, lower=False, **keywords):

@@ -2,13 +2,14 @@
 
 from libc.stdint cimport int32_t
 
-from mcsparse._cpu.scalars cimport conjugate, real_part, scalar
-from mcsparse._cpu.sparse.factor_job cimport SEARCH_RATIO, Job, cholesky_scale, scaled, search
+from mcsparse._cpu.scalars cimport abs2, conjugate, real_part, scalar, scaled
+from mcsparse._cpu.sparse.factor_job cimport SEARCH_RATIO, Job, cholesky_scale
 from mcsparse._cpu.sparse.layout cimport NODE_ROWS
+from mcsparse._cpu.sparse.search cimport search
 
 
 cdef inline void cholesky_row(Job* job, Py_ssize_t row, scalar* work) noexcept nogil:
-    finish_row(job, row, 0, 0, work - max(row - job.reach, 0), 1)
+    finish_row(job, row, 0, 0, work - max(row - job.window_left, 0), 1)
 
 
 cdef inline void cholesky_node(Job* job, Py_ssize_t row, Py_ssize_t count,
@@ -30,7 +31,7 @@ cdef inline void cholesky_node(Job* job, Py_ssize_t row, Py_ssize_t count,
     for t in range(shared):
         for lane in range(NODE_ROWS):
             entry = work[<Py_ssize_t>columns[t] * NODE_ROWS + lane]
-            squares[lane] += real_part(entry * conjugate(entry))
+            squares[lane] += abs2(entry)
     for lane in range(count):
         finish_row(job, row + lane, shared, squares[lane], work + lane, NODE_ROWS)
 
@@ -45,7 +46,7 @@ cdef inline void finish_row(Job* job, Py_ssize_t row, Py_ssize_t done, double sq
     cdef scalar entry
     for t in range(done, length):
         entry = solve_entry(job, columns, t, length, data + t, 1, work, stride)
-        pivot -= real_part(entry * conjugate(entry))
+        pivot -= abs2(entry)
     cdef double factor = cholesky_scale(job, row, pivot, data[length])
     cdef scalar* lower = <scalar*>job.lower + job.lower_starts[row]
     for t in range(length):

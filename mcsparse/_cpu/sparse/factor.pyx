@@ -12,7 +12,7 @@ from mcsparse._cpu.sparse.layout cimport (
 from mcsparse._cpu.sparse.lu_rows cimport lu_node, lu_row
 from mcsparse._cpu.sparse.star_rows cimport star_rows
 from mcsparse._cpu.sparse.stencil_rows cimport (
-    MAX_LENGTH, Program, cholesky_stencil_row, find_neighbours, lu_stencil_row
+    MAX_LENGTH, UpdateList, cholesky_stencil_row, find_neighbours, lu_stencil_row
 )
 from mcsparse._cpu.sparse.survey cimport Survey, far_end_of
 from mcsparse._cpu.sparse.tasks cimport Cursor, Queue, next_task, start_cursor
@@ -24,7 +24,7 @@ cdef enum:
 def factor(Survey pattern, const scalar[::1] data, Layout lower, Layout upper,
            scalar[::1] lower_values, scalar[::1] upper_values, scalar[::1] scale,
            scalar[::1] row_sums, scalar[::1] work,
-           Py_ssize_t reach, recipe, uint8_t[::1] boosted, Py_ssize_t limit, Queue queue):
+           Py_ssize_t window_left, spec, uint8_t[::1] boosted, Py_ssize_t limit, Queue queue):
     """Factor the rows below `limit`, which all store a diagonal entry.
 
     With both layouts this is ILU, and with `lower` alone IC. `work` holds the zeroed window for
@@ -32,22 +32,22 @@ def factor(Survey pattern, const scalar[::1] data, Layout lower, Layout upper,
     """
     cdef Job job = Job(
         pattern.indptr, pattern.diagonal, pattern.indices, pattern.stencils, lower.starts, NULL,
-        &data[0], &lower_values[0], NULL, &scale[0], NULL, reach, 1 + recipe.shift,
-        recipe.modified, 0, 0, NULL, recipe.kind == "ic",
-        bool(recipe.shift or recipe.modified or recipe.boost),
+        &data[0], &lower_values[0], NULL, &scale[0], NULL, window_left, 1 + spec.shift,
+        spec.modified, 0, 0, NULL, spec.kind == "ic",
+        bool(spec.shift or spec.modified or spec.boost),
         pattern.longest_row > SHORT_ROW, lower.n_entries > CACHED_ENTRIES, limit, 0)
-    cdef Program program
+    cdef UpdateList listed
     cdef bint counts_rows = queue is not None and queue.counts_rows
     cdef bint by_rows = lower.is_sorted_band  # as threads would, so that it rounds as they do
     cdef Cursor task = start_cursor(lower, queue, False)
     cdef scalar* node_work = &work[work.shape[0] // (1 + NODE_ROWS)]
-    program.stencil = -1
+    listed.stencil = -1
     if upper is not None:
         job.upper_starts, job.upper = upper.starts, &upper_values[0]
     if row_sums is not None:
         job.row_sums = &row_sums[0]
     if boosted is not None:
-        job.boost_tolerance, job.boost_value = recipe.boost
+        job.boost_tolerance, job.boost_value = spec.boost
         job.boosted = &boosted[0]
     with nogil:
         while next_task(lower, &task):
@@ -56,11 +56,11 @@ def factor(Survey pattern, const scalar[::1] data, Layout lower, Layout upper,
             elif task.n_rows and (by_rows or lower.tile_is_sorted[task.tile]):
                 factor_rows(&job, task.first_row, task.n_rows, &work[0])  # in A's own order
             else:
-                factor_runs(&job, &program, lower, &task, &work[0], node_work)
+                factor_runs(&job, &listed, lower, &task, &work[0], node_work)
     return (job.first_bad, job.bad_pivot) if job.first_bad < limit else None
 
 
-cdef void factor_runs(Job* job, Program* program, Layout lower, const Cursor* task, scalar* work,
+cdef void factor_runs(Job* job, UpdateList* listed, Layout lower, const Cursor* task, scalar* work,
                       scalar* node_work) noexcept nogil:
     cdef Py_ssize_t number, member, first
     cdef const Run* run
@@ -68,7 +68,7 @@ cdef void factor_runs(Job* job, Program* program, Layout lower, const Cursor* ta
         run = &lower.runs[number]
         first = row_of(lower, run, 0).number
         if run.kind == STENCIL and job.boosted == NULL and not job.modified:
-            factor_stencil(job, program, first, min(first + run.count, job.first_bad), work)
+            factor_stencil(job, listed, first, min(first + run.count, job.first_bad), work)
         elif run.kind != NODE or first + run.count > job.first_bad:
             for member in range(run.count):
                 factor_rows(job, row_of(lower, run, member).number, 1, work)
@@ -77,7 +77,7 @@ cdef void factor_runs(Job* job, Program* program, Layout lower, const Cursor* ta
 
 
 cdef void factor_node(Job* job, Py_ssize_t first, Py_ssize_t count, scalar* work) noexcept nogil:
-    work -= max(first - job.reach, 0) * NODE_ROWS
+    work -= max(first - job.window_left, 0) * NODE_ROWS
     if job.upper != NULL:
         lu_node(job, first, count, opaque(work))
     else:
@@ -90,28 +90,28 @@ cdef inline scalar* opaque(scalar* pointer) noexcept nogil:
     return <scalar*>address
 
 
-cdef void factor_stencil(Job* job, Program* program, Py_ssize_t first, Py_ssize_t stop,
+cdef void factor_stencil(Job* job, UpdateList* listed, Py_ssize_t first, Py_ssize_t stop,
                          scalar* work) noexcept nogil:
     cdef const scalar* neighbours[MAX_LENGTH]
     cdef Py_ssize_t row = first
     cdef bint is_lu = job.upper != NULL
     while row < stop:
-        if not find_neighbours(job, program, row, is_lu, &neighbours[0]):
+        if not find_neighbours(job, listed, row, is_lu, &neighbours[0]):
             factor_rows(job, row, 1, work)
-        elif 2 <= program.arms <= 3:
-            row = factor_stars(job, program, row, stop, <scalar*>job.scale) - 1
+        elif 2 <= listed.star_lower <= 3:
+            row = factor_stars(job, listed, row, stop, <scalar*>job.scale) - 1
         elif is_lu:
-            lu_stencil_row(job, program, row, &neighbours[0])
+            lu_stencil_row(job, listed, row, &neighbours[0])
         else:
-            cholesky_stencil_row(job, program, row, &neighbours[0])
+            cholesky_stencil_row(job, listed, row, &neighbours[0])
         row += 1
 
 
-cdef Py_ssize_t factor_stars(Job* job, const Program* program, Py_ssize_t first, Py_ssize_t stop,
-                             scalar* scale) noexcept nogil:
-    if program.arms == 2:
-        return star_rows(job, program, first, stop, scale, 2)
-    return star_rows(job, program, first, stop, scale, 3)
+cdef Py_ssize_t factor_stars(Job* job, const UpdateList* listed, Py_ssize_t first,
+                             Py_ssize_t stop, scalar* scale) noexcept nogil:
+    if listed.star_lower == 2:
+        return star_rows(job, listed, first, stop, scale, 2)
+    return star_rows(job, listed, first, stop, scale, 3)
 
 
 cdef inline void factor_rows(Job* job, Py_ssize_t first, Py_ssize_t count,

@@ -34,7 +34,7 @@ cdef struct Job:
     void* upper
     void* scale
     void* row_sums  # of the upper triangle, for a modified factor
-    Py_ssize_t reach  # how far left of the diagonal the window must extend
+    Py_ssize_t window_left  # how far left of the diagonal the window must extend
     double diagonal_factor, modified, boost_tolerance
     complex128 boost_value
     uint8_t* boosted  # NULL without a boost
@@ -63,39 +63,3 @@ cdef inline double cholesky_scale(Job* job, Py_ssize_t row, double pivot,
     if not (is_good and is_finite(<scalar>factor)):
         fail(job, row, pivot)
     return factor
-
-
-cdef inline scalar early_inverse(scalar pivot) noexcept nogil:
-    """What `divide` needs. A real inverse waits behind the divisions that the next row needs."""
-    return 0 if scalar is float or scalar is double else 1 / pivot
-
-
-cdef inline scalar late_inverse(scalar pivot, scalar early) noexcept nogil:
-    return 1 / pivot if scalar is float or scalar is double else early
-
-
-cdef inline scalar divide(scalar value, scalar pivot, scalar inverse) noexcept nogil:
-    # A true division makes equal rows cancel exactly, so that their zero pivot is seen.
-    if scalar is float or scalar is double:
-        return value / pivot
-    else:
-        return 1 if value == pivot else value * inverse
-
-
-cdef inline Py_ssize_t search(const int32_t* columns, Py_ssize_t length,
-                              int32_t column) noexcept nogil:
-    """Where the sorted, non-empty `columns` holds `column`, or -1."""
-    cdef Py_ssize_t low = 0, half
-    while length > 1:
-        half = length >> 1
-        low += half if columns[low + half] <= column else 0
-        length -= half
-    return low if columns[low] == column else -1
-
-
-cdef inline scalar scaled(scalar z, double factor) noexcept nogil:
-    if scalar is complex64 or scalar is complex128:
-        z.real, z.imag = z.real * factor, z.imag * factor
-        return z
-    else:
-        return z * <scalar>factor

@@ -3,20 +3,29 @@
 import functools
 import time
 from collections import defaultdict
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mcsparse._cpu import isa
 from mcsparse._cpu.parallel import threads
 from mcsparse._cpu.parallel.tuner import Tuner
+from mcsparse._cpu.sparse.survey import Survey
 from mcsparse._cpu.sparse.triangle import Triangle
-
-if TYPE_CHECKING:
-    from mcsparse._cpu.sparse.plan import Plan
 
 _ENTRIES_PER_THREAD = 150_000  # waking a thread costs about as much as a third of this
 _CYTHON_TYPES = {"f": "float", "d": "double", "F": "float complex", "D": "double complex"}
+
+
+class SweepContext:
+    """What all the factors on one pattern share."""
+
+    def __init__(self, indptr: np.ndarray, indices: np.ndarray, schedule: str) -> None:
+        self.indptr, self.indices, self.schedule = indptr, indices, schedule
+        self.n = len(indptr) - 1
+        self.survey = Survey(indptr, indices)
+        self.diagonal = self.survey.arrays[0][:-1]
+        self.tuners: defaultdict[Any, Tuner] = defaultdict(Tuner)
 
 
 class Sweep(NamedTuple):
@@ -29,29 +38,29 @@ class Sweep(NamedTuple):
         return Sweep(self.triangle, self.values, self.scale, not self.scatters)
 
 
-class Factor:
+class SparseFactor:
     """The sweeps that apply a factor's inverse, in order. It never changes once made."""
 
-    def __init__(self, plan: "Plan", sweeps: list[Sweep], is_hermitian: bool) -> None:
+    def __init__(self, plan: SweepContext, sweeps: list[Sweep], is_hermitian: bool) -> None:
         self.dtype = sweeps[0].values.dtype
         self._plan = plan
         self._stored = sweeps
         self._is_hermitian = is_hermitian
         self._sweeps = [*sweeps, sweeps[0].adjoint()] if is_hermitian else sweeps
         self._work = sum([len(sweep.values) + plan.n for sweep in self._sweeps])
-        self._tuners: defaultdict[Any, Tuner] = plan.tuners
+        self._tuners = plan.tuners
 
     @property
     def nbytes(self) -> int:
         arrays = (array for sweep in self._stored for array in (sweep.values, sweep.scale))
         return sum(array.nbytes for array in arrays if array is not None)
 
-    def astype(self, dtype: np.dtype) -> "Factor":
+    def astype(self, dtype: np.dtype) -> "SparseFactor":
         sweeps = [
             Sweep(triangle, values.astype(dtype), None if scale is None else scale.astype(dtype))
             for triangle, values, scale, _ in self._stored
         ]
-        return Factor(self._plan, sweeps, self._is_hermitian)
+        return SparseFactor(self._plan, sweeps, self._is_hermitian)
 
     def first_unusable_row(self) -> int | None:
         plan, scale = self._plan, self._stored[0].scale

@@ -2,6 +2,9 @@
 
 cdef extern from *:
     """
+    #ifndef CYTHON_INLINE
+    #error "This Cython marks inline functions in another way, so the kernels would be slow."
+    #endif
     #undef CYTHON_INLINE
     #define CYTHON_INLINE inline __attribute__((always_inline))
     """

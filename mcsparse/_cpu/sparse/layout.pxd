@@ -32,8 +32,8 @@ cdef struct Row:
 cdef class Layout:
     cdef readonly Py_ssize_t n, n_runs, n_entries, stream_size, tile_rows
     cdef readonly int step  # 1 for a lower triangle, -1 for an upper one
-    cdef readonly Py_ssize_t reach  # the largest distance of an entry from the diagonal
-    cdef readonly double mean_reach
+    cdef readonly Py_ssize_t bandwidth  # the largest distance of an entry from the diagonal
+    cdef readonly double mean_bandwidth
     cdef readonly bint has_nodes
     cdef readonly bint is_sorted_band  # most tiles are sorted, yet entries lie near the diagonal
     cdef readonly object arrays

@@ -8,8 +8,8 @@ class Layout:
     n_entries: int
     stream_size: int
     step: int
-    reach: int
-    mean_reach: float
+    bandwidth: int
+    mean_bandwidth: float
     has_nodes: bool
     is_sorted_band: bool
     arrays: tuple[np.ndarray, ...]

@@ -33,7 +33,7 @@ cdef struct Builder:
     Run* runs
     int32_t* stream
     int32_t* starts
-    Py_ssize_t n_runs, stream_size, n_entries, reach
+    Py_ssize_t n_runs, stream_size, n_entries, bandwidth
     bint has_nodes
     int32_t key_rounding  # makes a key start a new level
     int32_t* order  # of rows that are about to be listed
@@ -51,8 +51,8 @@ cdef class Layout:
         builder.n, builder.step = n, 1 if lower else -1
         builder.indptr, builder.indices = pattern.indptr, pattern.indices
         builder.diagonal, builder.stencils = pattern.diagonal, pattern.stencils
-        self.n, self.step, self.mean_reach = n, builder.step, sample_reach(&builder)
-        self.tile_rows = tile = max(MIN_TILE, min(<Py_ssize_t>self.mean_reach, MAX_TILE))
+        self.n, self.step, self.mean_bandwidth = n, builder.step, sample_bandwidth(&builder)
+        self.tile_rows = tile = max(MIN_TILE, min(<Py_ssize_t>self.mean_bandwidth, MAX_TILE))
         builder.key_rounding = LENGTH_CLASSES - 1 if tile == MAX_TILE else 0
         n_tiles = (n + tile - 1) // tile
 
@@ -83,7 +83,7 @@ cdef class Layout:
         self.tile_starts, self.tile_is_sorted = &tile_starts[0], &tile_is_sorted[0]
         self.n_runs, self.n_entries = builder.n_runs, builder.n_entries
         self.stream_size = builder.stream_size
-        self.reach, self.has_nodes = builder.reach, builder.has_nodes
+        self.bandwidth, self.has_nodes = builder.bandwidth, builder.has_nodes
         self.is_sorted_band = tile < MAX_TILE and 2 * n_sorted > n_tiles
 
     def sources(self, Survey pattern):
@@ -121,16 +121,16 @@ cdef inline Row csr_row(const Builder* builder, Py_ssize_t number, int step) noe
     return Row(number, stop - first, 0, builder.indices + stop - 1)
 
 
-cdef inline Py_ssize_t reach_of(Row row, int step) noexcept nogil:
+cdef inline Py_ssize_t bandwidth_of(Row row, int step) noexcept nogil:
     return (row.number - row.columns[0]) * step if row.length else 0
 
 
-cdef double sample_reach(const Builder* builder) noexcept nogil:
+cdef double sample_bandwidth(const Builder* builder) noexcept nogil:
     cdef Py_ssize_t sample, number, n_samples = min(builder.n, 251)
     cdef double total = 0
     for sample in range(n_samples):
         number = <int64_t>sample * builder.n // n_samples
-        total += reach_of(csr_row(builder, number, builder.step), builder.step)
+        total += bandwidth_of(csr_row(builder, number, builder.step), builder.step)
     return total / max(n_samples, 1)
 
 
@@ -211,7 +211,7 @@ cdef inline void add_shared_run(Builder* builder, RunKind kind, Row first, Row l
     write_row(builder.stream + builder.stream_size, first.number, longest,
               first.number if kind == STENCIL else 0, step)
     builder.stream_size += 1 + longest.length
-    builder.reach = max(builder.reach, reach_of(longest, step))
+    builder.bandwidth = max(builder.bandwidth, bandwidth_of(longest, step))
     for member in range(count):
         starts[member * step] = start
         start += length + (member if kind == NODE else 0)
@@ -222,7 +222,7 @@ cdef inline void add_listed_rows(Builder* builder, const int32_t* rows, Py_ssize
                                  int step) noexcept nogil:
     cdef int32_t* stream = builder.stream + builder.stream_size
     cdef Py_ssize_t member = 0, first, stop, length
-    cdef Py_ssize_t start = builder.n_entries, reach = builder.reach
+    cdef Py_ssize_t start = builder.n_entries, bandwidth = builder.bandwidth
     cdef Row row = csr_row(builder, rows[0], step)
     while member < count:
         first, stop, length = member, min(member + RUN_ROWS, count), row.length
@@ -231,11 +231,12 @@ cdef inline void add_listed_rows(Builder* builder, const int32_t* rows, Py_ssize
             write_row(stream, row.number, row, 0, step)
             builder.starts[row.number] = start
             stream, start, member = stream + 1 + length, start + length, member + 1
-            reach = max(reach, reach_of(row, step))
+            bandwidth = max(bandwidth, bandwidth_of(row, step))
             row = csr_row(builder, rows[min(member, count - 1)], step)
         builder.runs[builder.n_runs].count = member - first
         builder.n_runs += 1
-    builder.stream_size, builder.n_entries, builder.reach = stream - builder.stream, start, reach
+    builder.stream_size, builder.n_entries = stream - builder.stream, start
+    builder.bandwidth = bandwidth
 
 
 cdef inline void write_row(int32_t* stream, Py_ssize_t number, Row row, int32_t origin,

@@ -3,18 +3,17 @@
 Fill lands in slots of `work` that nothing reads. Upper rows are stored last column first.
 """
 
-from libc.math cimport hypot
 from libc.stdint cimport int32_t
 
-from mcsparse._cpu.scalars cimport abs1, is_finite, real_part, scalar
-from mcsparse._cpu.sparse.factor_job cimport (
-    SEARCH_RATIO, Job, cholesky_scale, divide, early_inverse, fail, late_inverse, scaled, search
-)
+from mcsparse._cpu.scalars cimport magnitude, real_part, scalar, scaled
+from mcsparse._cpu.sparse.factor_job cimport SEARCH_RATIO, Job, cholesky_scale
+from mcsparse._cpu.sparse.lu_pivot cimport Places, store_lower, store_upper
 from mcsparse._cpu.sparse.layout cimport NODE_ROWS
+from mcsparse._cpu.sparse.search cimport search
 
 
 cdef inline void lu_row(Job* job, Py_ssize_t row, scalar* work) noexcept nogil:
-    work -= max(row - job.reach, 0)
+    work -= max(row - job.window_left, 0)
     load_row(job, row, work, 1)
     finish_row(job, row, 0, work, 1)
 
@@ -56,23 +55,13 @@ cdef inline void finish_row(Job* job, Py_ssize_t row, Py_ssize_t done, scalar* w
     cdef scalar pivot = work[row * stride]
     if job.adjusts_pivots:
         pivot = adjusted_pivot(job, row, work, stride)
-    cdef scalar inverse = early_inverse(pivot), entry, check = pivot - pivot
-    cdef scalar* upper = <scalar*>job.upper + job.upper_starts[row] + stop - 1
-    cdef scalar* lower = <scalar*>job.lower + job.lower_starts[row] - first
-    for p in range(middle + 1, stop):
-        upper[-p] = entry = divide(work[indices[p] * stride], pivot, inverse)
-        check = check + entry
-    inverse = late_inverse(pivot, inverse)
+    cdef Places places = Places(indices + first, stride, middle - first, stop - first)
+    cdef scalar scale = 0, upper_sum = store_upper(job, row, pivot, work, places, &scale)
     if job.adjusts_pivots and job.modified:
-        (<scalar*>job.row_sums)[row] = check
+        (<scalar*>job.row_sums)[row] = upper_sum
         if job.hermitian:
-            inverse = scale_as_cholesky(job, row, pivot, work, stride)
-    (<scalar*>job.scale)[row] = inverse
-    for p in range(first, middle):
-        lower[p] = entry = work[indices[p] * stride] * inverse
-        check = check + entry
-    if not is_finite(check + inverse):
-        fail(job, row, pivot)
+            scale = scale_as_cholesky(job, row, pivot, work, stride)
+    store_lower(job, row, pivot, work, places, scale, upper_sum)
 
 
 cdef inline bint eliminate(Job* job, Py_ssize_t column, Py_ssize_t length, scalar* work,
@@ -165,10 +154,3 @@ cdef inline scalar scale_as_cholesky(Job* job, Py_ssize_t row, scalar pivot, sca
         column = job.indices[p]
         work[column * stride] = work[column * stride] * (<const scalar*>job.scale)[column]
     return <scalar>cholesky_scale(job, row, real_part(pivot), on_diagonal)
-
-
-cdef inline double magnitude(scalar z) noexcept nogil:
-    if scalar is float or scalar is double:
-        return abs1(z)
-    else:
-        return hypot(z.real, z.imag)

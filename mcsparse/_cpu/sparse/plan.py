@@ -2,37 +2,28 @@
 
 import functools
 import time
-from collections import defaultdict
-from typing import Any
 
 import numpy as np
 
 from mcsparse._cpu import isa
 from mcsparse._cpu.parallel import threads
 from mcsparse._cpu.parallel.tuner import Tuner
-from mcsparse._cpu.sparse.factors import Factor, Sweep
-from mcsparse._cpu.sparse.facts import count_levels
+from mcsparse._cpu.sparse.factors import SparseFactor, Sweep, SweepContext
 from mcsparse._cpu.sparse.layout import Layout
+from mcsparse._cpu.sparse.pattern_dispatch import count_levels
 from mcsparse._cpu.sparse.sharing import band_suits_threads, count_shares
-from mcsparse._cpu.sparse.survey import Survey
 from mcsparse._cpu.sparse.tasks import Queue
 from mcsparse._cpu.sparse.triangle import Triangle
-from mcsparse._sparse.interface import Breakdown, Factored, Recipe
+from mcsparse._sparse.interface import Breakdown, Factored, FactorSpec
 
 _NODE_ROWS = 4
 _ENTRIES_PER_LAYOUT = 40_000  # for it to be worth a thread
 
 
-class Plan:
+class PatternPlan(SweepContext):
     def __init__(self, indptr: np.ndarray, indices: np.ndarray, schedule: str) -> None:
-        self.indptr, self.indices, self.schedule = indptr, indices, schedule
-        self.n = len(indptr) - 1
-        self.survey = Survey(indptr, indices)
-        self.diagonal, self.structural_zero = (
-            self.survey.arrays[0][:-1],
-            self.survey.structural_zero,
-        )
-        self.tuners: defaultdict[Any, Tuner] = defaultdict(Tuner)
+        super().__init__(indptr, indices, schedule)
+        self.structural_zero = self.survey.structural_zero
         self._triangles: dict[bool, Triangle] = {}
         self._has_factored = False
 
@@ -57,22 +48,24 @@ class Plan:
         for lower in sides:
             self._triangle(lower)
 
-    def factor(self, data: np.ndarray, recipe: Recipe, workers: int | None) -> Factored | Breakdown:
-        if recipe.kind == "ilu" and len(self._triangles) < 2:
+    def factor(
+        self, data: np.ndarray, spec: FactorSpec, workers: int | None
+    ) -> Factored | Breakdown:
+        if spec.kind == "ilu" and len(self._triangles) < 2:
             self._prepare(workers)
         sweeps = [
             Sweep(triangle, np.empty(triangle.layout.n_entries + 1, data.dtype), scale)
-            for triangle, scale in self._parts(recipe, np.empty(self.n, data.dtype))
+            for triangle, scale in self._parts(spec, np.empty(self.n, data.dtype))
         ]
         for sweep in sweeps:
             sweep.values[-1] = 0  # this spare slot gives an empty triangle an address
-        boosted = None if recipe.boost is None else np.zeros(self.n, np.uint8)
-        needs_diagonal = self.structural_zero is not None and not recipe.unit_diagonal
+        boosted = None if spec.boost is None else np.zeros(self.n, np.uint8)
+        needs_diagonal = self.structural_zero is not None and not spec.unit_diagonal
         limit = self.structural_zero if needs_diagonal else self.n
         if not limit:
             failure = None
-        elif recipe.kind in ("ic", "ilu"):
-            failure = self._eliminate(data, recipe, sweeps, boosted, limit, workers)
+        elif spec.kind in ("ic", "ilu"):
+            failure = self._eliminate(data, spec, sweeps, boosted, limit, workers)
         else:
             triangle, values, scale, _ = sweeps[0]
             failure = isa.load("mcsparse._cpu.sparse.factor").scale_triangle(
@@ -82,24 +75,24 @@ class Plan:
             return Breakdown(*failure)
         if limit is not None and limit < self.n:
             return Breakdown(limit, None)
-        factor = Factor(self, sweeps, recipe.kind == "ic")
+        factor = SparseFactor(self, sweeps, spec.kind == "ic")
         return Factored(factor, None if boosted is None else np.flatnonzero(boosted))
 
-    def load(self, data: np.ndarray, recipe: Recipe) -> Factor:
-        scale = None if recipe.unit_diagonal else data[self.diagonal]
+    def load(self, data: np.ndarray, spec: FactorSpec) -> SparseFactor:
+        scale = None if spec.unit_diagonal else data[self.diagonal]
         spare = np.zeros(1, data.dtype)
         sweeps = [
             Sweep(part, np.append(data[part.layout.sources(self.survey)], spare), part_scale)
-            for part, part_scale in self._parts(recipe, scale)
+            for part, part_scale in self._parts(spec, scale)
         ]
-        return Factor(self, sweeps, recipe.kind == "ic")
+        return SparseFactor(self, sweeps, spec.kind == "ic")
 
     def _parts(
-        self, recipe: Recipe, scale: np.ndarray | None
+        self, spec: FactorSpec, scale: np.ndarray | None
     ) -> list[tuple[Triangle, np.ndarray | None]]:
         """The triangles that a factor stores. The first carries the row scale."""
-        first = self._triangle(recipe.kind != "upper"), None if recipe.unit_diagonal else scale
-        return [first, (self._triangle(False), None)] if recipe.kind == "ilu" else [first]
+        first = self._triangle(spec.kind != "upper"), None if spec.unit_diagonal else scale
+        return [first, (self._triangle(False), None)] if spec.kind == "ilu" else [first]
 
     def _triangle(self, lower: bool) -> Triangle:
         if lower not in self._triangles:
@@ -109,7 +102,7 @@ class Plan:
     def _eliminate(
         self,
         data: np.ndarray,
-        recipe: Recipe,
+        spec: FactorSpec,
         sweeps: list[Sweep],
         boosted: np.ndarray | None,
         limit: int,
@@ -118,26 +111,26 @@ class Plan:
         triangle, lower_values, scale, _ = sweeps[0]
         lower = triangle.layout
         upper = upper_values = None
-        reach = window = 2 * lower.reach  # IC reads the rows that this row's columns name
-        if recipe.kind == "ilu" or recipe.modified:
+        left = window = 2 * lower.bandwidth  # IC reads the rows that this row's columns name
+        if spec.kind == "ilu" or spec.modified:
             upper = self._triangle(False).layout
-            is_stored = recipe.kind == "ilu"
+            is_stored = spec.kind == "ilu"
             upper_values = sweeps[1].values if is_stored else np.empty_like(lower_values)
-            reach, window = lower.reach, lower.reach + upper.reach
+            left, window = lower.bandwidth, lower.bandwidth + upper.bandwidth
         window = min(window + _NODE_ROWS, self.n) * (1 + _NODE_ROWS * lower.has_nodes)
-        row_sums = np.empty(self.n, data.dtype) if recipe.modified else None
+        row_sums = np.empty(self.n, data.dtype) if spec.modified else None
         kernel = isa.load("mcsparse._cpu.sparse.factor").factor
 
         def eliminate(queue: Queue | None) -> tuple[int, complex] | None:
             return kernel(
                 *(self.survey, data, lower, upper),
                 *(lower_values, upper_values, scale, row_sums, np.zeros(window, data.dtype)),
-                *(reach, recipe, boosted, limit, queue),
+                *(left, spec, boosted, limit, queue),
             )
 
         n_threads, tuner = self._thread_count(lower, window, workers), None
         if n_threads > 1 and self.schedule == "auto":
-            key = recipe.kind, data.dtype, n_threads
+            key = spec.kind, data.dtype, n_threads
             if key not in self.tuners:
                 self.tuners[key] = Tuner(band_suits_threads(lower))
             tuner = self.tuners[key]

@@ -20,7 +20,7 @@ def count_shares(lower: Layout, schedule: str, is_first: bool) -> int:
 
 def band_suits_threads(lower: Layout) -> bool:
     """Threads hand over results several times in each band, which a 2-D grid cannot repay."""
-    return lower.mean_reach * _updates(lower) > _UPDATES_PER_BAND * lower.n
+    return lower.mean_bandwidth * _updates(lower) > _UPDATES_PER_BAND * lower.n
 
 
 def _updates(lower: Layout) -> int:

@@ -6,23 +6,22 @@ register, and for IC does not pass through a square root.
 
 from libc.stdint cimport uint8_t
 
-from mcsparse._cpu.scalars cimport conjugate, is_finite, real_part, scalar
-from mcsparse._cpu.sparse.factor_job cimport (
-    Job, cholesky_scale, divide, early_inverse, fail, late_inverse, scaled
-)
-from mcsparse._cpu.sparse.stencil_rows cimport Program
+from mcsparse._cpu.scalars cimport abs2, conjugate, real_part, scalar, scaled
+from mcsparse._cpu.sparse.factor_job cimport Job, cholesky_scale
+from mcsparse._cpu.sparse.lu_pivot cimport Places, store_lower, store_upper
+from mcsparse._cpu.sparse.stencil_rows cimport UpdateList
 
 
-cdef inline Py_ssize_t star_rows(Job* job, const Program* program, Py_ssize_t row, Py_ssize_t stop,
-                                 scalar* scale, int arms) noexcept nogil:
+cdef inline Py_ssize_t star_rows(Job* job, const UpdateList* listed, Py_ssize_t row,
+                                 Py_ssize_t stop, scalar* scale, int n_lower) noexcept nogil:
     """Factor from `row` on while the neighbours have its stencil, and return the next row."""
     cdef Py_ssize_t t
-    for t in range(arms - 1):
-        stop = first_other(job.stencils + program.offsets[t], row, stop, program.stencil)
+    for t in range(n_lower - 1):
+        stop = first_other(job.stencils + listed.offsets[t], row, stop, listed.stencil)
     if job.upper == NULL:
-        cholesky_star_rows(job, program, row, stop, scale, arms)
+        cholesky_star_rows(job, listed, row, stop, scale, n_lower)
     else:
-        lu_star_rows(job, program, row, stop, scale, arms)
+        lu_star_rows(job, listed, row, stop, <scalar*>job.upper, n_lower)
     return stop
 
 
@@ -33,34 +32,26 @@ cdef inline Py_ssize_t first_other(const uint8_t* stencils, Py_ssize_t row, Py_s
     return row
 
 
-cdef inline void lu_star_rows(Job* job, const Program* program, Py_ssize_t first, Py_ssize_t stop,
-                              scalar* scale, int arms) noexcept nogil:
+cdef inline void lu_star_rows(Job* job, const UpdateList* listed, Py_ssize_t first,
+                              Py_ssize_t stop, scalar* uppers, int n_lower) noexcept nogil:
     cdef const scalar* data = <const scalar*>job.data + job.indptr[first]
-    cdef scalar* lower = <scalar*>job.lower + job.lower_starts[first]
-    cdef scalar* uppers = <scalar*>job.upper
-    cdef scalar pivot, inverse, check, entry
-    cdef scalar nearest = uppers[job.upper_starts[first - 1] + arms - 1]
+    cdef Places places = Places(NULL, 0, n_lower, 2 * n_lower + 1)
+    cdef scalar pivot, upper_sum, inverse = 0
+    cdef scalar nearest = uppers[job.upper_starts[first - 1] + n_lower - 1]
     cdef Py_ssize_t row, t
     for row in range(first, stop):
-        pivot = scaled(data[arms], job.diagonal_factor)
-        for t in range(arms - 1):
-            pivot = pivot - data[t] * uppers[job.upper_starts[row + program.offsets[t]] + t]
-        pivot = pivot - data[arms - 1] * nearest
-        inverse, check = early_inverse(pivot), pivot - pivot
-        for t in range(arms - 1, -1, -1):
-            uppers[job.upper_starts[row] + t] = entry = divide(data[2 * arms - t], pivot, inverse)
-            nearest, check = entry if t == arms - 1 else nearest, check + entry
-        scale[row] = inverse = late_inverse(pivot, inverse)
-        for t in range(arms):
-            lower[t] = entry = data[t] * inverse
-            check = check + entry
-        if not is_finite(check + inverse):
-            fail(job, row, pivot)
-        data, lower = data + 2 * arms + 1, lower + arms
+        pivot = scaled(data[n_lower], job.diagonal_factor)
+        for t in range(n_lower - 1):
+            pivot = pivot - data[t] * uppers[job.upper_starts[row + listed.offsets[t]] + t]
+        pivot = pivot - data[n_lower - 1] * nearest
+        upper_sum = store_upper(job, row, pivot, data, places, &inverse)
+        nearest = uppers[job.upper_starts[row] + n_lower - 1]
+        store_lower(job, row, pivot, data, places, inverse, upper_sum)
+        data += places.length
 
 
-cdef inline void cholesky_star_rows(Job* job, const Program* program, Py_ssize_t first,
-                                    Py_ssize_t stop, scalar* scale, int arms) noexcept nogil:
+cdef inline void cholesky_star_rows(Job* job, const UpdateList* listed, Py_ssize_t first,
+                                    Py_ssize_t stop, scalar* scale, int n_lower) noexcept nogil:
     cdef const scalar* data = <const scalar*>job.data + job.indptr[first]
     cdef scalar* lower = <scalar*>job.lower + job.lower_starts[first]
     cdef double pivot, factor, inverse = real_part(scale[first - 1])
@@ -68,14 +59,14 @@ cdef inline void cholesky_star_rows(Job* job, const Program* program, Py_ssize_t
     cdef Py_ssize_t row, t
     inverse *= inverse
     for row in range(first, stop):
-        pivot = real_part(data[arms]) * job.diagonal_factor
-        for t in range(arms):
-            lower[t] = entry = scaled(data[t], real_part(scale[row + program.offsets[t]]))
-            if t < arms - 1:
-                pivot -= real_part(entry * conjugate(entry))
-        pivot -= real_part(scaled(data[arms - 1], inverse) * conjugate(data[arms - 1]))
+        pivot = real_part(data[n_lower]) * job.diagonal_factor
+        for t in range(n_lower):
+            lower[t] = entry = scaled(data[t], real_part(scale[row + listed.offsets[t]]))
+            if t < n_lower - 1:
+                pivot -= abs2(entry)
+        pivot -= real_part(scaled(data[n_lower - 1], inverse) * conjugate(data[n_lower - 1]))
         inverse = 1 / pivot
-        factor = cholesky_scale(job, row, pivot, data[arms])
-        for t in range(arms):
+        factor = cholesky_scale(job, row, pivot, data[n_lower])
+        for t in range(n_lower):
             lower[t] = scaled(lower[t], factor)
-        data, lower = data + program.length, lower + arms
+        data, lower = data + listed.length, lower + n_lower

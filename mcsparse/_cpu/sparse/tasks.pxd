@@ -2,11 +2,8 @@
 
 from libc.stdint cimport int32_t, int64_t
 
-from mcsparse._cpu.parallel.atomics cimport load_acquire, store_release, take_ticket
+from mcsparse._cpu.parallel.atomics cimport load_acquire, store_release, take_ticket, yield_core
 from mcsparse._cpu.sparse.layout cimport Layout
-
-cdef extern from "<sched.h>" nogil:
-    int sched_yield()
 
 cdef enum:
     SPINS_BEFORE_YIELD = 4096
@@ -74,6 +71,6 @@ cdef inline bint next_shared_task(Cursor* cursor) noexcept nogil:
         else:
             spins += 1
             if spins > SPINS_BEFORE_YIELD:
-                sched_yield()
+                yield_core()
     cursor.first, cursor.stop = task.first, task.stop
     return True

@@ -62,7 +62,7 @@ class Triangle:
 
 def _plan(layout: Layout, rows: Survey | None, scatters: bool) -> _Tasks:
     # A band of rows depends on the one before, so only its parts can run side by side.
-    band_work = layout.mean_reach * (layout.n_entries / layout.n + 2)
+    band_work = layout.mean_bandwidth * (layout.n_entries / layout.n + 2)
     most = _MOST_TASK_WORK if rows is None else _MOST_FACTOR_WORK
     task_work = min(max(int(band_work / _TASKS_PER_BAND), _LEAST_TASK_WORK), most)
     return _Tasks(*plan_tasks(layout, rows, task_work, scatters), rows is not None)

@@ -12,7 +12,7 @@ from mcsparse._cuda.sparse.pattern import Triangle, entry_rows
 from mcsparse._cuda.sparse.rearrange import by_row
 
 if TYPE_CHECKING:
-    from mcsparse._cuda.sparse.plan import Plan
+    from mcsparse._cuda.sparse.plan import PatternPlan
 
 
 class Adjoint(NamedTuple):
@@ -22,7 +22,7 @@ class Adjoint(NamedTuple):
     own_pattern: tuple[Array, ...] = ()
 
 
-def find_adjoint(plan: "Plan", is_lower: bool) -> Adjoint:
+def find_adjoint(plan: "PatternPlan", is_lower: bool) -> Adjoint:
     """A symmetric pattern already holds it, which saves a sort."""
     triangle, opposite = plan.triangle(is_lower), plan.triangle(not is_lower)
     if triangle.n_entries == opposite.n_entries:
@@ -32,7 +32,7 @@ def find_adjoint(plan: "Plan", is_lower: bool) -> Adjoint:
     return _transposed(plan, is_lower)
 
 
-def _transposed(plan: "Plan", is_lower: bool) -> Adjoint:
+def _transposed(plan: "PatternPlan", is_lower: bool) -> Adjoint:
     xp, rows = CUDA.xp, entry_rows(plan.indptr, len(plan.indices))
     in_triangle = plan.indices < rows if is_lower else plan.indices > rows
     entries, diagonal = xp.flatnonzero(in_triangle).astype(np.int32), xp.arange(plan.n, dtype="i4")

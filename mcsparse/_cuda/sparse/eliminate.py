@@ -19,11 +19,10 @@ from mcsparse._cuda.sparse import exchange, pivots, updates, warps
 from mcsparse._cuda.sparse.levels import Levels
 from mcsparse._cuda.sparse.schedule import Demand, Schedule, piece_rows, row_at, share
 from mcsparse._cuda.sparse.warps import WARP
-from mcsparse._sparse.breakdown import DIAGONAL_ROUNDING, PIVOT_ROUNDING
-from mcsparse._sparse.interface import Recipe
+from mcsparse._sparse.interface import DIAGONAL_ROUNDING, PIVOT_ROUNDING, FactorSpec
 
 if TYPE_CHECKING:
-    from mcsparse._cuda.sparse.plan import Plan
+    from mcsparse._cuda.sparse.plan import PatternPlan
 
 LONGEST_ROW = 1024  # a row's time grows with the square of its length
 TEAM = 8
@@ -34,7 +33,7 @@ _LEAD_LEVELS = 14  # enough that each row is ready when its last source arrives
 class Agenda:
     """The schedule that IC and ILU share, and the slots that each of them needs in a lane."""
 
-    def __init__(self, plan: "Plan", levels: Levels) -> None:
+    def __init__(self, plan: "PatternPlan", levels: Levels) -> None:
         lower, upper = plan.survey.lower, plan.survey.upper
         mean_row = len(plan.indices) / max(plan.n, 1)
         few, many = 1, 2
@@ -55,14 +54,14 @@ class Elimination(NamedTuple):
     is_boosted: Array | None
 
 
-def eliminate(plan: "Plan", data: Array, recipe: Recipe) -> Elimination:
-    xp, agenda, is_ic = CUDA.xp, plan.agenda, recipe.kind == "ic"
+def eliminate(plan: "PatternPlan", data: Array, spec: FactorSpec) -> Elimination:
+    xp, agenda, is_ic = CUDA.xp, plan.agenda, spec.kind == "ic"
     limit = plan.n if plan.structural_zero is None else plan.structural_zero
-    slots = agenda.slots[recipe.kind]
+    slots = agenda.slots[spec.kind]
     first_bad, bad_pivots = exchange.unset(1, np.int32), xp.empty(plan.n, data.dtype)
-    stash = xp.empty_like(data) if plan.longest_row[recipe.kind] > slots * WARP.value else None
-    is_boosted = xp.zeros(plan.n, np.int32) if recipe.boost else None
-    tolerance, value = recipe.boost or (0.0, 0j)
+    stash = xp.empty_like(data) if plan.longest_row[spec.kind] > slots * WARP.value else None
+    is_boosted = xp.zeros(plan.n, np.int32) if spec.boost else None
+    tolerance, value = spec.boost or (0.0, 0j)
     epsilon = float(np.finfo(data.dtype).eps)
     factor = exchange.unset(len(data), data.dtype)
     # IC has no use for the upper triangle, so it keeps the adjoint there if the pattern allows.
@@ -74,7 +73,7 @@ def eliminate(plan: "Plan", data: Array, recipe: Recipe) -> Elimination:
         _eliminate,
         agenda.schedule.programs(0, TEAM),
         *(agenda.schedule.arguments, np.int32(agenda.lead), np.int32(limit)),
-        *((plan.indptr, plan.diagonal, plan.indices), partners, data, 1.0 + recipe.shift),
+        *((plan.indptr, plan.diagonal, plan.indices), partners, data, 1.0 + spec.shift),
         *(factor, stash),
         (PIVOT_ROUNDING * epsilon, DIAGONAL_ROUNDING * epsilon),
         *((float(tolerance), value.real, value.imag), is_boosted, first_bad, bad_pivots),

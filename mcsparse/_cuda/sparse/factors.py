@@ -10,22 +10,22 @@ from mcsparse._backends import CUDA
 from mcsparse._cuda.sparse.exchange import unset
 from mcsparse._cuda.sparse.rearrange import gather
 from mcsparse._cuda.sparse.sweep import Sweep
-from mcsparse._sparse.interface import Recipe
+from mcsparse._sparse.interface import FactorSpec
 
 if TYPE_CHECKING:
-    from mcsparse._cuda.sparse.plan import Plan
+    from mcsparse._cuda.sparse.plan import PatternPlan
 
 
-class Factor:
+class SparseFactor:
     """The sweeps that apply a factor's inverse, made from data as `export` gives it."""
 
-    def __init__(self, plan: "Plan", data: Array, recipe: Recipe) -> None:
+    def __init__(self, plan: "PatternPlan", data: Array, spec: FactorSpec) -> None:
         self.dtype = data.dtype
-        self._plan, self._recipe = plan, recipe
-        self._sides = {"ilu": (True, False), "upper": (False,)}.get(recipe.kind, (True,))
+        self._plan, self._spec = plan, spec
+        self._sides = {"ilu": (True, False), "upper": (False,)}.get(spec.kind, (True,))
         scale = self._scale(data)
         self._sweeps = [self._sweep(data, scale, is_lower) for is_lower in self._sides]
-        if recipe.kind == "ic":  # its scale is real
+        if spec.kind == "ic":  # its scale is real
             self._sweeps.append(self._adjoint_sweep(data, scale, True))
 
     @property
@@ -34,8 +34,8 @@ class Factor:
         arrays = (array for sweep in sweeps for array in (sweep.values, sweep.scale))
         return sum(array.nbytes for array in arrays if array is not None)
 
-    def astype(self, dtype: np.dtype) -> "Factor":
-        return self._plan.load(self.export().astype(dtype), self._recipe)
+    def astype(self, dtype: np.dtype) -> "SparseFactor":
+        return self._plan.load(self.export().astype(dtype), self._spec)
 
     def first_unusable_row(self) -> int | None:
         xp, plan, data = CUDA.xp, self._plan, self.export()
@@ -63,7 +63,7 @@ class Factor:
         out_rows: Array | None,
         workers: int | None,
     ) -> None:
-        sweeps = self._adjoint_sweeps if adjoint and self._recipe.kind != "ic" else self._sweeps
+        sweeps = self._adjoint_sweeps if adjoint and self._spec.kind != "ic" else self._sweeps
         if b.dtype.kind != self.dtype.kind:  # a complex column is two real ones
             b, out = (array.reshape(-1).view(b.dtype.char.lower()) for array in (b, out))
         for sweep in sweeps:
@@ -79,7 +79,7 @@ class Factor:
             return [self._adjoint_sweep(data, scale, side) for side in reversed(self._sides)]
 
     def _scale(self, data: Array) -> Array | None:
-        return None if self._recipe.unit_diagonal else data.take(self._plan.diagonal)
+        return None if self._spec.unit_diagonal else data.take(self._plan.diagonal)
 
     def _sweep(self, data: Array, scale: Array | None, is_lower: bool) -> Sweep:
         layout, values = self._plan.layout(is_lower), self._plan.pack(data, is_lower)

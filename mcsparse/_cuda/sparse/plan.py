@@ -11,15 +11,15 @@ from mcsparse._backends import CPU, CUDA
 from mcsparse._cuda import launch
 from mcsparse._cuda.sparse.adjoint import Adjoint, find_adjoint
 from mcsparse._cuda.sparse.eliminate import LONGEST_ROW, Agenda, eliminate
-from mcsparse._cuda.sparse.factors import Factor
+from mcsparse._cuda.sparse.factors import SparseFactor
 from mcsparse._cuda.sparse.layout import Layout
 from mcsparse._cuda.sparse.levels import find_levels
 from mcsparse._cuda.sparse.pattern import Triangle, entry_rows, survey
 from mcsparse._cuda.sparse.scaling import scale_triangle
-from mcsparse._sparse.interface import Breakdown, Factored, Recipe
+from mcsparse._sparse.interface import Breakdown, Factored, FactorSpec
 
 
-class Plan:
+class PatternPlan:
     """Rows always run by levels here. The schedule is for what is factored on the host."""
 
     def __init__(self, indptr: Array, indices: Array, schedule: str) -> None:
@@ -58,24 +58,24 @@ class Plan:
         with self.building():
             _ = self.agenda
 
-    def factor(self, data: Array, recipe: Recipe, workers: int | None) -> Factored | Breakdown:
-        if recipe.kind in ("lower", "upper"):
-            return self._scale_triangle(data, recipe)
-        if recipe.modified or self.longest_row[recipe.kind] > LONGEST_ROW:
-            return self._factor_on_host(data, recipe, workers)
+    def factor(self, data: Array, spec: FactorSpec, workers: int | None) -> Factored | Breakdown:
+        if spec.kind in ("lower", "upper"):
+            return self._scale_triangle(data, spec)
+        if spec.modified or self.longest_row[spec.kind] > LONGEST_ROW:
+            return self._factor_on_host(data, spec, workers)
         with self.building():
-            scaled, first_bad, bad_pivots, is_boosted = eliminate(self, data, recipe)
+            scaled, first_bad, bad_pivots, is_boosted = eliminate(self, data, spec)
             limit = self.structural_zero
-            factor = Factor(self, scaled, recipe) if limit is None else None
+            factor = SparseFactor(self, scaled, spec) if limit is None else None
         if (row := first_bad.item()) >= 0:
             return Breakdown(row, complex(bad_pivots[row]))
         if factor is None:
             return Breakdown(cast(int, limit), None)
         return Factored(factor, None if is_boosted is None else CUDA.xp.flatnonzero(is_boosted))
 
-    def load(self, data: Array, recipe: Recipe) -> Factor:
+    def load(self, data: Array, spec: FactorSpec) -> SparseFactor:
         with self.building():
-            return Factor(self, data, recipe)
+            return SparseFactor(self, data, spec)
 
     @functools.cached_property
     def agenda(self) -> Agenda:
@@ -107,23 +107,23 @@ class Plan:
         """The row of the first marked entry."""
         return int((self.indptr <= is_marked.argmax()).sum()) - 1 if is_marked.any() else None
 
-    def _scale_triangle(self, data: Array, recipe: Recipe) -> Factored | Breakdown:
-        rows, is_lower = entry_rows(self.indptr, len(self.indices)), recipe.kind == "lower"
-        scaled, row = scale_triangle(self.survey, rows, data, is_lower, recipe.unit_diagonal)
-        limit = None if recipe.unit_diagonal else self.structural_zero
+    def _scale_triangle(self, data: Array, spec: FactorSpec) -> Factored | Breakdown:
+        rows, is_lower = entry_rows(self.indptr, len(self.indices)), spec.kind == "lower"
+        scaled, row = scale_triangle(self.survey, rows, data, is_lower, spec.unit_diagonal)
+        limit = None if spec.unit_diagonal else self.structural_zero
         if limit is not None and (row is None or row >= limit):
             return Breakdown(limit, None)
         if row is not None:
-            return Breakdown(row, 1 if recipe.unit_diagonal else complex(data[self.diagonal[row]]))
-        return Factored(self.load(scaled, recipe), None)
+            return Breakdown(row, 1 if spec.unit_diagonal else complex(data[self.diagonal[row]]))
+        return Factored(self.load(scaled, spec), None)
 
     def _factor_on_host(
-        self, data: Array, recipe: Recipe, workers: int | None
+        self, data: Array, spec: FactorSpec, workers: int | None
     ) -> Factored | Breakdown:
         indptr, indices, data = map(CUDA.to_host, (self.indptr, self.indices, data))
-        plan = CPU.kernels("sparse").Plan(indptr, indices, self._schedule)
-        result = plan.factor(data, recipe, workers)
+        plan = CPU.kernels("sparse").PatternPlan(indptr, indices, self._schedule)
+        result = plan.factor(data, spec, workers)
         if isinstance(result, Breakdown):
             return result
         boosted = None if result.boosted is None else CUDA.xp.asarray(result.boosted)
-        return Factored(self.load(CUDA.xp.asarray(result.factor.export()), recipe), boosted)
+        return Factored(self.load(CUDA.xp.asarray(result.factor.export()), spec), boosted)
