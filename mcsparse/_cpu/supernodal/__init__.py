@@ -1,0 +1,1 @@
+"""Supernodal elimination with dropping, and sweeps on its panels."""

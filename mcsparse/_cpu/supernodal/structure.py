@@ -1,0 +1,79 @@
+"""The shape of a factor before any values are known, and its division into tasks."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mcsparse._cpu.supernodal import symbolic
+
+# Supernodes are merged while they store at most this many zeros, plus this share of their entries.
+_FREE_ZEROS = 12
+_ZERO_SHARE = 0.08
+
+
+class Supernodes(NamedTuple):
+    """Runs of columns of the complete factor that share their rows."""
+
+    order: np.ndarray  # the column of A at each place
+    starts: np.ndarray  # each one's first column, and then n
+    heights: np.ndarray  # its rows below the diagonal block
+    parents: np.ndarray  # in the elimination tree; -1 for a root
+
+    @classmethod
+    def find(
+        cls,
+        graph: tuple[np.ndarray, np.ndarray],
+        order: np.ndarray,
+        may_reorder: bool,
+        partners: np.ndarray | None = None,
+    ) -> "Supernodes":
+        """For a symmetric pattern. If it may, this changes `order` to one of the same fill."""
+        order = order.astype(np.int32)
+        arrays = symbolic.find_supernodes(
+            *graph, order, partners, may_reorder, _FREE_ZEROS, _ZERO_SHARE
+        )
+        return cls(order, *arrays)
+
+    def cost(self) -> tuple[int, float]:
+        """The entries under the diagonal, and the multiplications that make one triangle."""
+        widths, heights = widths_of(self.starts), self.heights.astype(float)
+        entries = widths @ (heights + (widths - 1) / 2)
+        return int(entries), float(widths @ (heights * (heights + widths) + widths**2 / 3) / 2)
+
+
+class Layout(NamedTuple):
+    """Supernodes cut into panels. Dropping can only lower the heights."""
+
+    starts: np.ndarray
+    heights: np.ndarray
+    parents: np.ndarray
+    lowest: np.ndarray  # the first panel of each one's subtree
+    owners: np.ndarray  # the panel of each column
+
+    @classmethod
+    def of(cls, supernodes: Supernodes, max_width: int) -> "Layout":
+        return cls(*symbolic.split_supernodes(*supernodes[1:], max_width))
+
+
+def widths_of(starts: np.ndarray) -> np.ndarray:
+    return (starts[1:] - starts[:-1]).astype(float)
+
+
+def cut_tasks(
+    lowest: np.ndarray, work: np.ndarray, subtree_work: float, chain_work: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The bounds of the tasks, and a level for each that is above those of the tasks under it."""
+    work_before = np.zeros(len(work) + 1)
+    np.cumsum(work, out=work_before[1:])
+    return symbolic.cut_tasks(lowest, work_before, subtree_work, chain_work)
+
+
+def queue_by(levels: np.ndarray) -> np.ndarray:
+    """The order in which threads draw tasks."""
+    return np.argsort(levels, kind="stable").astype(np.int32)
+
+
+def inverse(order: np.ndarray) -> np.ndarray:
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order), dtype=order.dtype)
+    return places
