@@ -8,7 +8,7 @@ import numpy as np
 from mcsparse._cpu import isa
 from mcsparse._cpu.parallel import threads
 from mcsparse._cpu.supernodal import panels
-from mcsparse._cpu.supernodal.structure import Layout, cut_tasks, inverse, queue_by, widths_of
+from mcsparse._cpu.supernodal.structure import Layout, cut_tasks, dot, inverse, queue_by, widths_of
 
 REPLACED, FAILED = 1, 2  # what became of a pivot
 _STOPPED = 16  # in the counters
@@ -76,7 +76,7 @@ class Problem:
         n_threads = threads.count(workers, int(total / _WORK_PER_THREAD))
         self.task_starts, levels = self.cut_tasks(work) if n_threads > 1 else self._one_task()
         self.queue, self.finished = queue_by(levels), np.zeros(len(levels), np.int64)
-        values = self.widths @ (heights + self.widths / 2) * self.pivots.itemsize / n_threads
+        values = dot(self.widths, heights + self.widths / 2) * self.pivots.itemsize / n_threads
         sizes = values, values, 4 * heights.sum() / n_threads, 8 * len(heights) / n_threads
         self.block_bytes = [int(min(size, 2**26)) + 1024 for size in sizes]
         precision = "double" if self.epsilon < 1e-10 else "single"
@@ -115,8 +115,8 @@ def _allowances(
     """
     if max_entries == np.inf:
         return None
-    budget = max((max_entries - widths.sum()) / n_sides - widths @ (widths - 1) / 2, 0)
-    if widths @ heights <= budget:
+    budget = max((max_entries - widths.sum()) / n_sides - dot(widths, widths - 1) / 2, 0)
+    if dot(widths, heights) <= budget:
         return None
     columns_of_height = np.bincount(heights, widths)
     columns_reaching = np.cumsum(columns_of_height[::-1])[::-1]

@@ -4,6 +4,7 @@ folder = 'mcsparse/_cpu/supernodal'
 plain_loops = cc.get_supported_arguments(
   '-fno-tree-vectorize', '-fno-unswitch-loops', '-fno-split-loops',
   '-fno-version-loops-for-strides', '-fno-tree-loop-distribute-patterns', '-Wno-unused',
+  '-fno-inline-functions-called-once',
 )
 
 foreach name : ['panels', 'scaling', 'symbolic']

@@ -37,8 +37,8 @@ class Supernodes(NamedTuple):
     def cost(self) -> tuple[int, float]:
         """The entries under the diagonal, and the multiplications that make one triangle."""
         widths, heights = widths_of(self.starts), self.heights.astype(float)
-        entries = widths @ (heights + (widths - 1) / 2)
-        return int(entries), float(widths @ (heights * (heights + widths) + widths**2 / 3) / 2)
+        entries = dot(widths, heights + (widths - 1) / 2)
+        return int(entries), dot(widths, heights * (heights + widths) + widths**2 / 3) / 2
 
 
 class Layout(NamedTuple):
@@ -53,6 +53,11 @@ class Layout(NamedTuple):
     @classmethod
     def of(cls, supernodes: Supernodes, max_width: int) -> "Layout":
         return cls(*symbolic.split_supernodes(*supernodes[1:], max_width))
+
+
+def dot(a: np.ndarray, b: np.ndarray) -> float:
+    """Not by BLAS, whose threads would go on spinning on the cores that ours are about to use."""
+    return float((a * b).sum())
 
 
 def widths_of(starts: np.ndarray) -> np.ndarray:
