@@ -35,7 +35,7 @@ cdef enum:
 
 
 def eliminate(problem):
-    """Do tasks of an `elimination.Problem` until none is left. Returns the memory of the panels."""
+    """Do tasks of an `elimination.Problem` until none is left."""
     cdef Worker worker = Worker(problem)
     cdef Job* job = &worker.job
     cdef const int32_t* queue = integers(problem.queue)
@@ -58,7 +58,6 @@ def eliminate(problem):
     except BaseException:
         store_release(&job.counters[<int>STOPPED], 1)
         raise
-    return worker.kept
 
 
 cdef int make_panel(Job* job, Py_ssize_t panel) except -1 nogil:

@@ -67,7 +67,8 @@ class Problem:
         self.pivots, self.outcomes = np.empty(n, dtype), np.zeros(n, np.int8)
         self.row_pivots, self.column_pivots = np.empty(n, np.int32), np.empty(n, np.int32)
         self.counters = np.zeros(2 * _STOPPED, np.int64)
-        self.memory: list[np.ndarray] = []
+        self.memory: list[np.ndarray] = []  # of the panels
+        self.scratch: list[np.ndarray] = []
 
     def run(self, workers: int | None) -> int | None:
         """Eliminate. Returns the place of a pivot that failed: the first, if `workers` is 1."""
@@ -81,8 +82,8 @@ class Problem:
         self.block_bytes = [int(min(size, 2**26)) + 1024 for size in sizes]
         precision = "double" if self.epsilon < 1e-10 else "single"
         kernel = isa.load(f"mcsparse._cpu.supernodal.eliminate_{precision}").eliminate
-        for blocks in threads.run(functools.partial(kernel, self), n_threads):
-            self.memory += blocks
+        threads.run(functools.partial(kernel, self), n_threads)
+        self.scratch.clear()
         return int((self.outcomes == FAILED).argmax()) if self.counters[_STOPPED] else None
 
     def cut_tasks(self, work: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

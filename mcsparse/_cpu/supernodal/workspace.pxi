@@ -86,7 +86,8 @@ cdef class Worker:
     def __init__(self, problem):
         cdef Job* job = &self.job
         cdef Py_ssize_t k, n = len(problem.outcomes), n_slots = problem.max_slots + SOLVE_ROWS
-        self.kept, self.scratch, job.worker = [], [], <void*>self
+        # The problem owns the memory, since other threads read it after this one has left.
+        self.kept, self.scratch, job.worker = problem.memory, problem.scratch, <void*>self
         layout, rules = problem.layout, problem.rules
         job.n_sides, job.parts = len(problem.lines), 1 + (problem.pivots.dtype.kind == "c")
         for k in range(job.n_sides):
