@@ -3,7 +3,6 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from mcsparse._cpu.graph.color import first_fit
 from mcsparse._cpu.graph.orderings import Ordering, Part, undirected
 from mcsparse._cpu.parallel.mapping import thread_map
 
@@ -59,13 +58,6 @@ def constraints_late(
     binds = is_constraint[rows] & ~is_constraint[indices]
     np.maximum.at(place, rows[binds], place[indices[binds]])
     return np.lexsort((is_constraint, place)).astype(np.int32)
-
-
-def multicolor(indptr: np.ndarray, indices: np.ndarray) -> np.ndarray:
-    """Rows by colour, then by number. Rows of one colour do not depend on each other."""
-    colors = first_fit(*undirected(indptr, indices))
-    narrow = colors.astype(np.min_scalar_type(colors.max(initial=0)))  # for NumPy's radix sort
-    return np.argsort(narrow, kind="stable").astype(np.int32)
 
 
 def _undirected(indptr: np.ndarray, indices: np.ndarray) -> csr_array:

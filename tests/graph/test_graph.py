@@ -8,9 +8,10 @@ from scipy.optimize import linear_sum_assignment
 from scipy.sparse.csgraph import structural_rank
 
 from mcsparse import ZeroPivotError
+from mcsparse._cpu.graph.coloring import multicolor
 from mcsparse._sparse.fill import FillLimitError, fill_pattern
 from mcsparse._sparse.matching import max_product_matching
-from mcsparse._sparse.ordering import multicolor, rcm
+from mcsparse._sparse.ordering import rcm
 
 
 def pattern(A):

@@ -1,6 +1,9 @@
 import numpy as np
 
 def undirected(indptr: np.ndarray, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]: ...
+def breadth_first_if_scattered(
+    indptr: np.ndarray, indices: np.ndarray
+) -> tuple[np.ndarray, np.ndarray] | None: ...
 
 class Part:
     size: int

@@ -223,3 +223,15 @@ cdef class Part:
             free(order)
             free(part.start)
         return 0
+
+
+def breadth_first_if_scattered(indptr, indices):
+    """An order that keeps neighbours close in memory and its inverse, or None if they are close."""
+    cdef Graph pattern = as_pattern(indptr, indices)
+    if not is_scattered(pattern.n, pattern.start, pattern.neighbours):
+        return None
+    cdef int32_t[::1] order = np.empty(pattern.n + 1, np.int32)
+    cdef int32_t[::1] number = np.empty(pattern.n, np.int32)
+    with nogil:
+        breadth_first(pattern.n, pattern.start, pattern.neighbours, &order[0], &number[0])
+    return order.base[:pattern.n], number.base

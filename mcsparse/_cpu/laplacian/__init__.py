@@ -1,0 +1,1 @@
+"""Preconditioners for graph Laplacians and diffusion: multigrid, and sampled elimination."""

@@ -1,0 +1,18 @@
+"""Algebraic multigrid: its levels, their coarsening, and the cycle."""
+
+cimport cython
+from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
+from libc.math cimport copysign, fabs, isfinite
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdlib cimport calloc, free, realloc
+from libc.string cimport memcpy, memset
+
+cimport mcsparse._cpu.sparse.inlining  # no-cython-lint
+from mcsparse._cpu.parallel.atomics cimport prefetch
+from mcsparse._cpu.parallel.team cimport MAX_BLOCKS, Block, Kernel, Team
+
+import numpy as np
+
+include "level.pxi"
+include "coarsening.pxi"
+include "cycle.pxi"
