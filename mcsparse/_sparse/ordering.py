@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from mcsparse._cpu.graph.orderings import Ordering, Part, undirected
+from mcsparse._cpu.graph.orderings import Ordering, Part
 from mcsparse._cpu.parallel.mapping import thread_map
 
 _ENTRIES_FOR_THREADS = 50_000
@@ -12,7 +12,7 @@ _ENTRIES_FOR_THREADS = 50_000
 def amd(indptr: np.ndarray, indices: np.ndarray, *, symmetric: bool = False) -> np.ndarray:
     """Approximate minimum degree, which keeps fill low. Dense rows come last.
 
-    `symmetric` promises a pattern from `undirected`.
+    `symmetric` promises a symmetric pattern without duplicates.
     """
     ordering = Ordering(indptr, indices, symmetric)
     ordering.by_minimum_degree()
