@@ -11,7 +11,7 @@ from mcsparse._banded import labels, lazy
 from mcsparse._banded.shapes import Kind, Shape
 
 
-def _half_bandwidths(l_and_u: Any) -> tuple[int, int]:
+def half_bandwidths(l_and_u: Any) -> tuple[int, int]:
     """The checked numbers of diagonals below and above the main one."""
     try:
         lower, upper = l_and_u
@@ -33,20 +33,20 @@ def kind(lower: int, upper: int) -> Kind:
 
 def rows(l_and_u: Any, ab: Any) -> tuple[Kind, list[Any]]:
     """The diagonals, the lowest first, of an array or a sequence that has them along axis 0."""
-    lower, upper = _half_bandwidths(l_and_u)
+    lower, upper = half_bandwidths(l_and_u)
     if not isinstance(ab, list | tuple):
         ab = ab if labels.is_labelled(ab) else _operand(ab, "ab")
-        _check_count(lower, upper, ab.shape[0] if ab.ndim else 0, f"shape {ab.shape}", "first")
+        check_rows(lower, upper, ab.shape[0] if ab.ndim else 0, f"shape {ab.shape}", "first")
         return kind(lower, upper), [ab[k, ...] for k in range(lower + upper, -1, -1)]
-    _check_count(lower, upper, len(ab), f"length {len(ab)}", "first")
+    check_rows(lower, upper, len(ab), f"length {len(ab)}", "first")
     return kind(lower, upper), list(ab[::-1])
 
 
 def stacked_rows(l_and_u: Any, ab: Any) -> tuple[Kind, list[Any]]:
     """The diagonals, the lowest first, of an array of shape ``(..., l + u + 1, m)``."""
-    lower, upper = _half_bandwidths(l_and_u)
+    lower, upper = half_bandwidths(l_and_u)
     ab = _operand(labels.unlabelled(ab), "ab")
-    _check_count(
+    check_rows(
         lower, upper, ab.shape[-2] if ab.ndim > 1 else 0, f"shape {ab.shape}", "last but one"
     )
     if type(ab) is np.ndarray and ab.ndim == 2:
@@ -70,24 +70,29 @@ def stacked_system(l_and_u: Any, ab: Any, b: Any) -> tuple[Kind, list[Any], int]
     return own, [*(each[index] for each in diagonals), B], B.ndim - 1 - has_columns
 
 
-def stacked_vectors(batch: Shape, m: int, b: Any) -> Any:
-    """`b`, of shape ``(m,)`` or ``(..., m, k)``, broadcast against a batch of matrices."""
-    b = _operand(labels.unlabelled(b), "b")
-    core = b.shape[-2:]
+def stacked_shape(batch: Shape, m: int, shape: Shape) -> Shape:
+    """The shape of the result, for a `b` of this shape and a batch of matrices of order `m`."""
+    core = shape[-2:]
     if core[:1] != (m,):
         raise ValueError(
-            f"b has shape {b.shape}, but the matrix has order {m}; b must have shape ({m},) or "
+            f"b has shape {shape}, but the matrix has order {m}; b must have shape ({m},) or "
             f"(..., {m}, k). For one vector to each matrix of a batch, pass b[..., None]"
         )
     if not batch:
-        return b
+        return shape
     try:
-        shape = np.broadcast_shapes(batch, b.shape[:-2]) + core
+        return np.broadcast_shapes(batch, shape[:-2]) + core
     except ValueError:
         raise ValueError(
-            f"b has shape {b.shape}, whose axes before the last two do not broadcast with the "
+            f"b has shape {shape}, whose axes before the last two do not broadcast with the "
             f"batch shape {batch} of the matrices"
         ) from None
+
+
+def stacked_vectors(batch: Shape, m: int, b: Any) -> Any:
+    """`b`, of shape ``(m,)`` or ``(..., m, k)``, broadcast against a batch of matrices."""
+    b = _operand(labels.unlabelled(b), "b")
+    shape, core = stacked_shape(batch, m, b.shape), b.shape[-2:]
     if shape == b.shape:
         return b
     if lazy.is_lazy(b):  # not every Dask has a `broadcast_to`
@@ -101,7 +106,8 @@ def _operand(value: Any, name: str) -> Any:
     return as_array(value, name, backend_of(value=value))
 
 
-def _check_count(lower: int, upper: int, found: int, description: str, place: str) -> None:
+def check_rows(lower: int, upper: int, found: int, description: str, place: str) -> None:
+    """Refuse an `ab` with the wrong number of diagonals."""
     if found != lower + upper + 1:
         raise ValueError(
             f"ab has {description}, but (l, u) = ({lower}, {upper}) needs l + u + 1 = "
