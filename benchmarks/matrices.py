@@ -63,6 +63,20 @@ def elasticity(m):
     return skfem.condense(linear_elasticity().assemble(basis), D=held, expand=False)
 
 
+def poisson(element):
+    """On refined meshes in scikit-fem's own numbering, which puts each level's new nodes last."""
+    import skfem
+    from skfem.models.poisson import laplace
+
+    mesh, shapes = {
+        "P1": lambda: (skfem.MeshTri.init_circle(9), skfem.ElementTriP1()),
+        "Q1": lambda: (skfem.MeshHex().refined(5), skfem.ElementHex1()),
+        "P2": lambda: (skfem.MeshTet.init_ball(4), skfem.ElementTetP2()),
+    }[element]()
+    basis = skfem.Basis(mesh, shapes, intorder=2)
+    return skfem.condense(laplace.assemble(basis), D=basis.get_dofs(), expand=False)
+
+
 def _read(path):
     return scipy.io.mmread(path, spmatrix=False)
 
@@ -82,6 +96,8 @@ def catalogue():
     }
     if optional("skfem"):
         makers["elasticity 25^3"] = lambda: elasticity(25)
+        for name in "P1 triangles", "Q1 hexahedra", "P2 tetrahedra":
+            makers[name] = functools.partial(poisson, name[:2])
     for folder in filter(None, os.environ.get("MCSPARSE_MATRICES", "").split(os.pathsep)):
         for path in sorted(Path(folder).glob("*.mtx*")):
             if scipy.io.mminfo(path)[0] > 3000:

@@ -38,7 +38,7 @@ def factor(Survey pattern, const scalar[::1] data, Layout lower, Layout upper,
         pattern.longest_row > SHORT_ROW, lower.n_entries > CACHED_ENTRIES, limit, 0)
     cdef UpdateList listed
     cdef bint counts_rows = queue is not None and queue.counts_rows
-    cdef bint by_rows = lower.is_sorted_band  # as threads would, so that it rounds as they do
+    cdef bint by_rows = lower.is_mostly_sorted  # as threads would, so that it rounds as they do
     cdef Cursor task = start_cursor(lower, queue, False)
     cdef scalar* node_work = &work[work.shape[0] // (1 + NODE_ROWS)]
     listed.stencil = -1
@@ -140,10 +140,24 @@ cdef void plain_lu_rows(Job* job, Py_ssize_t first, Py_ssize_t stop, scalar* wor
 cdef inline void lu_rows(Job* job, Py_ssize_t first, Py_ssize_t stop, scalar* work) noexcept nogil:
     cdef Py_ssize_t row
     for row in range(first, stop):
-        if job.prefetches and row + AHEAD < stop:  # a sorted tile scatters its rows' values
-            prefetch(<scalar*>job.lower + job.lower_starts[row + AHEAD])
-            prefetch(<scalar*>job.upper + job.upper_starts[row + AHEAD])
+        if job.prefetches and row + 2 * AHEAD < stop:
+            prefetch_ahead(job, row, work)
         lu_row(job, row, work)
+
+
+cdef inline void prefetch_ahead(Job* job, Py_ssize_t row, scalar* _like) noexcept nogil:
+    """Fetch where a later row's values go, and the two farthest rows that it reads."""
+    cdef Py_ssize_t t, other, soon = row + AHEAD, later = soon + AHEAD
+    prefetch(<scalar*>job.lower + job.lower_starts[soon])
+    prefetch(<scalar*>job.upper + job.upper_starts[soon])
+    for t in range(2):  # each row holds its diagonal, and another row follows
+        other = job.indices[job.indptr[later - 1] + t]
+        prefetch(job.diagonal + other)
+        prefetch(job.indptr + other)
+        prefetch(job.upper_starts + other)
+        other = job.indices[job.indptr[soon] + t]
+        prefetch(job.indices + job.diagonal[other])
+        prefetch(<scalar*>job.upper + job.upper_starts[other])
 
 
 cdef void cholesky_rows(Job* job, Py_ssize_t first, Py_ssize_t stop, scalar* work) noexcept nogil:

@@ -35,7 +35,7 @@ cdef class Layout:
     cdef readonly Py_ssize_t bandwidth  # the largest distance of an entry from the diagonal
     cdef readonly double mean_bandwidth
     cdef readonly bint has_nodes
-    cdef readonly bint is_sorted_band  # most tiles are sorted, yet entries lie near the diagonal
+    cdef readonly bint is_mostly_sorted  # most of its tiles are
     cdef readonly object arrays
     cdef const Run* runs
     cdef const int32_t* stream

@@ -11,7 +11,7 @@ class Layout:
     bandwidth: int
     mean_bandwidth: float
     has_nodes: bool
-    is_sorted_band: bool
+    is_mostly_sorted: bool
     arrays: tuple[np.ndarray, ...]
     def __init__(self, pattern: Survey, lower: bool) -> None: ...
     def sources(self, pattern: Survey) -> np.ndarray: ...

@@ -84,7 +84,7 @@ cdef class Layout:
         self.n_runs, self.n_entries = builder.n_runs, builder.n_entries
         self.stream_size = builder.stream_size
         self.bandwidth, self.has_nodes = builder.bandwidth, builder.has_nodes
-        self.is_sorted_band = tile < MAX_TILE and 2 * n_sorted > n_tiles
+        self.is_mostly_sorted = 2 * n_sorted > n_tiles
 
     def sources(self, Survey pattern):
         """The position in the CSR arrays of each stored value."""

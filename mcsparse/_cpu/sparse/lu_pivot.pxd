@@ -22,13 +22,8 @@ cdef inline scalar store_upper(Job* job, Py_ssize_t row, scalar pivot, const sca
     if not (scalar is float or scalar is double):
         inverse[0] = 1 / pivot
     for t in range(places.n_lower + 1, places.length):
-        entry = entries[place(places, t)]
-        # A true division makes equal rows cancel exactly, so that their zero pivot is seen.
-        if scalar is float or scalar is double:
-            entry = entry / pivot
-        else:
-            entry = 1 if entry == pivot else entry * inverse[0]
-        upper[-t], total = entry, total + entry
+        upper[-t] = entry = divide(entries[place(places, t)], pivot, inverse[0])
+        total = total + entry
     if scalar is float or scalar is double:
         inverse[0] = 1 / pivot  # last, since the next row is waiting for the other divisions
     return total
@@ -46,6 +41,14 @@ cdef inline void store_lower(Job* job, Py_ssize_t row, scalar pivot, const scala
         total = total + entry
     if not is_finite(total + scale):
         fail(job, row, pivot)
+
+
+cdef inline scalar divide(scalar value, scalar pivot, scalar inverse) noexcept nogil:
+    # A true division makes equal rows cancel exactly, so that their zero pivot is seen.
+    if scalar is float or scalar is double:
+        return value / pivot
+    else:
+        return 1 if value == pivot else value * inverse
 
 
 cdef inline Py_ssize_t place(Places places, Py_ssize_t t) noexcept nogil:

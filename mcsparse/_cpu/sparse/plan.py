@@ -53,12 +53,7 @@ class PatternPlan(SweepContext):
     ) -> Factored | Breakdown:
         if spec.kind == "ilu" and len(self._triangles) < 2:
             self._prepare(workers)
-        sweeps = [
-            Sweep(triangle, np.empty(triangle.layout.n_entries + 1, data.dtype), scale)
-            for triangle, scale in self._parts(spec, np.empty(self.n, data.dtype))
-        ]
-        for sweep in sweeps:
-            sweep.values[-1] = 0  # this spare slot gives an empty triangle an address
+        sweeps = self._allocate(spec, data.dtype)
         boosted = None if spec.boost is None else np.zeros(self.n, np.uint8)
         needs_diagonal = self.structural_zero is not None and not spec.unit_diagonal
         limit = self.structural_zero if needs_diagonal else self.n
@@ -79,20 +74,27 @@ class PatternPlan(SweepContext):
         return Factored(factor, None if boosted is None else np.flatnonzero(boosted))
 
     def load(self, data: np.ndarray, spec: FactorSpec) -> SparseFactor:
-        scale = None if spec.unit_diagonal else data[self.diagonal]
-        spare = np.zeros(1, data.dtype)
-        sweeps = [
-            Sweep(part, np.append(data[part.layout.sources(self.survey)], spare), part_scale)
-            for part, part_scale in self._parts(spec, scale)
-        ]
+        sweeps = self._allocate(spec, data.dtype)
+        for triangle, values, scale, _ in sweeps:
+            values[:-1] = data[triangle.layout.sources(self.survey)]
+            if scale is not None:
+                scale[:] = data[self.diagonal]
         return SparseFactor(self, sweeps, spec.kind == "ic")
 
-    def _parts(
-        self, spec: FactorSpec, scale: np.ndarray | None
-    ) -> list[tuple[Triangle, np.ndarray | None]]:
-        """The triangles that a factor stores. The first carries the row scale."""
-        first = self._triangle(spec.kind != "upper"), None if spec.unit_diagonal else scale
-        return [first, (self._triangle(False), None)] if spec.kind == "ilu" else [first]
+    def _allocate(self, spec: FactorSpec, dtype: np.dtype) -> list[Sweep]:
+        """Room for the triangles that a factor stores. The first carries the row scale."""
+        first = self._triangle(spec.kind != "upper")
+        triangles = [first, self._triangle(False)] if spec.kind == "ilu" else [first]
+        sizes = [triangle.layout.n_entries + 1 for triangle in triangles]
+        start = 0 if spec.unit_diagonal else self.n
+        # One block gets huge pages sooner than three, and page faults can cost half a set-up.
+        block = np.empty(start + sum(sizes), dtype)
+        sweeps, scale = [], None if spec.unit_diagonal else block[:start]
+        for triangle, size in zip(triangles, sizes, strict=True):
+            sweeps.append(Sweep(triangle, block[start : start + size], scale))
+            start, scale = start + size, None
+            block[start - 1] = 0  # this spare slot gives an empty triangle an address
+        return sweeps
 
     def _triangle(self, lower: bool) -> Triangle:
         if lower not in self._triangles:

@@ -4,7 +4,9 @@ from mcsparse._cpu.sparse.layout import Layout
 
 _UPDATES_PER_THREAD = 400_000
 _UPDATES_PER_BAND = 50_000
-_PLANNING_COST = 16  # in updates, for each index that a layout stores
+# In updates, for each index that a layout stores. Beyond the cache an update takes longer.
+_PLANNING_COST, _UNCACHED_PLANNING_COST = 12, 5
+_CACHED_ENTRIES = 1_000_000
 
 
 def count_shares(lower: Layout, schedule: str, is_first: bool) -> int:
@@ -13,7 +15,8 @@ def count_shares(lower: Layout, schedule: str, is_first: bool) -> int:
     shares = _updates(lower) // _UPDATES_PER_THREAD
     if schedule == "levels":
         return max(shares, 2)
-    if is_first and _updates(lower) < _PLANNING_COST * lower.stream_size:
+    cost = _PLANNING_COST if lower.n_entries < _CACHED_ENTRIES else _UNCACHED_PLANNING_COST
+    if is_first and _updates(lower) < cost * lower.stream_size:
         return 1  # planning the tasks would pay only over several factorizations
     return shares
 

@@ -8,7 +8,7 @@ from libc.stdint cimport uint8_t
 
 from mcsparse._cpu.scalars cimport abs2, conjugate, real_part, scalar, scaled
 from mcsparse._cpu.sparse.factor_job cimport Job, cholesky_scale
-from mcsparse._cpu.sparse.lu_pivot cimport Places, store_lower, store_upper
+from mcsparse._cpu.sparse.lu_pivot cimport Places, divide, store_lower, store_upper
 from mcsparse._cpu.sparse.stencil_rows cimport UpdateList
 
 
@@ -44,8 +44,9 @@ cdef inline void lu_star_rows(Job* job, const UpdateList* listed, Py_ssize_t fir
         for t in range(n_lower - 1):
             pivot = pivot - data[t] * uppers[job.upper_starts[row + listed.offsets[t]] + t]
         pivot = pivot - data[n_lower - 1] * nearest
+        nearest = data[n_lower + 1]
         upper_sum = store_upper(job, row, pivot, data, places, &inverse)
-        nearest = uppers[job.upper_starts[row] + n_lower - 1]
+        nearest = divide(nearest, pivot, inverse)
         store_lower(job, row, pivot, data, places, inverse, upper_sum)
         data += places.length
 

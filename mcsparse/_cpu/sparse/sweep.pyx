@@ -82,12 +82,13 @@ cdef inline void sweep_vector(Layout layout, const Cursor* task, bint scatters,
                               const scalar* values, vector* x) noexcept nogil:
     cdef const Run* run = layout.runs + (task.stop if scatters else task.first)
     cdef const Run* end = layout.runs + (task.first if scatters else task.stop)
+    cdef bint prefetches = layout.n_entries > CACHED_ENTRIES
     values += first_value(layout, task, scatters)
     while run != end:
         run -= scatters
         if run.kind == LISTED:
             values = sweep_rows(ABSOLUTE, scatters, run.length,
-                                Rows(layout.stream + run.index, run.count, 0, 0, 0, False),
+                                Rows(layout.stream + run.index, run.count, 0, 0, 0, prefetches),
                                 values, x)
         elif scatters:  # out of line, to leave the listed rows all the registers
             values = scatter_shared(layout, run, values, x)

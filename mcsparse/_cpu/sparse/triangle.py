@@ -14,7 +14,7 @@ Result = TypeVar("Result")
 
 # In entries. Smaller tasks cost more to hand over than to do; larger ones gain nothing.
 _LEAST_TASK_WORK, _MOST_TASK_WORK = 512, 16384
-_MOST_FACTOR_WORK = 2048  # an entry takes longer to factor than to sweep
+_MOST_FACTOR_WORK = 4096  # an entry takes longer to factor than to sweep
 _TASKS_PER_BAND = 8
 
 
@@ -52,7 +52,7 @@ class Triangle:
         if purpose not in self._tasks:
             if purpose != "factor":
                 self._tasks[purpose] = _plan(self.layout, None, purpose == "scatter")
-            elif self.layout.is_sorted_band:
+            elif self.layout.is_mostly_sorted:
                 # Sorted tiles follow one another, but ranges of rows in their own order overlap.
                 self._tasks[purpose] = _plan(self.layout, self._pattern, False)
             else:

@@ -7,9 +7,19 @@ stored rows backward. Each function returns where the values of the next run beg
 from libc.stdint cimport int32_t
 
 from mcsparse._cpu.parallel.atomics cimport prefetch
-from mcsparse._cpu.scalars cimport conjugate, scalar
+from mcsparse._cpu.scalars cimport conjugate, real_part, scalar
 from mcsparse._cpu.sparse.arithmetic cimport Pair, load_pair, times, vector
 from mcsparse._cpu.sparse.layout cimport NODE_ROWS
+
+cdef extern from * nogil:
+    """
+    typedef double Lanes __attribute__((vector_size(16)));
+    #define as_lanes(first, second) ((Lanes){first, second})
+    #define sum_lanes(lanes) ((lanes)[0] + (lanes)[1])
+    """
+    ctypedef double Lanes  # two of them
+    Lanes as_lanes(double first, double second)
+    double sum_lanes(Lanes lanes)
 
 cdef enum:
     UNROLLED = 8  # the longest row that has a kernel of its own
@@ -93,7 +103,7 @@ cdef inline const scalar* gather_rows(Addressing addressing, Py_ssize_t length, 
         unknown[0] = previous = total
         values += length + rows.gap
         if rows.prefetches:
-            prefetch_values(values, length, False)
+            prefetch_row(addressing, length, values, stream, False)
         rows.count -= 1
         if not rows.count:
             return values
@@ -107,7 +117,15 @@ cdef inline vector minus_dot(vector total, Py_ssize_t count, const scalar* value
                              const int32_t* columns, vector* x) noexcept nogil:
     """The last entries, whose unknowns are the newest, come last."""
     cdef vector other = 0
-    if count >= 4:
+    cdef Lanes lanes, other_lanes
+    if count >= 4 and vector is double:  # two values in one load, where loads set the pace
+        lanes, other_lanes = as_lanes(real_part(total), 0), as_lanes(0, 0)
+        while count >= 4:
+            other_lanes -= pair_products(values, columns, x)
+            lanes -= pair_products(values + 2, columns + 2, x)
+            count, values, columns = count - 4, values + 4, columns + 4
+        total = <vector>sum_lanes(lanes + other_lanes)
+    elif count >= 4:
         while count >= 4:
             other = minus_pair(other, values, columns, x)
             total = minus_pair(total, values + 2, columns + 2, x)
@@ -119,6 +137,13 @@ cdef inline vector minus_dot(vector total, Py_ssize_t count, const scalar* value
     if count & 1:
         total = total - times(values[0], x[columns[0]])
     return total
+
+
+cdef inline Lanes pair_products(const scalar* values, const int32_t* columns,
+                                vector* x) noexcept nogil:
+    cdef Pair pair = load_pair(columns)
+    return (as_lanes(real_part(values[0]), real_part(values[1]))
+            * as_lanes(real_part(x[pair.first]), real_part(x[pair.second])))
 
 
 cdef inline vector minus_pair(vector total, const scalar* values, const int32_t* columns,
@@ -140,7 +165,7 @@ cdef inline const scalar* scatter_rows(Addressing addressing, Py_ssize_t length,
     while True:
         values -= length + rows.gap
         if rows.prefetches:
-            prefetch_values(values, length, True)
+            prefetch_row(addressing, length, values, stream, True)
         if addressing == ABSOLUTE:
             stream -= length + 1
             unknown = x + stream[0]
@@ -239,6 +264,15 @@ cdef inline void scatter_node(Py_ssize_t count, Py_ssize_t length, Rows rows,
         for member in range(count - 1, -1, -1):
             total = total - times(conjugate(values[member][t]), solved[member])
         x[columns[t]] = total
+
+
+cdef inline void prefetch_row(Addressing addressing, Py_ssize_t length, const scalar* values,
+                              const int32_t* stream, bint backward) noexcept nogil:
+    if addressing == ABSOLUTE:
+        prefetch(<const char*>values + (-AHEAD if backward else AHEAD))
+        prefetch(<const char*>stream + (-AHEAD if backward else AHEAD) // 2)
+    if addressing != ABSOLUTE or length > UNROLLED:
+        prefetch_values(values, length, backward)
 
 
 cdef inline void prefetch_values(const scalar* values, Py_ssize_t count,
