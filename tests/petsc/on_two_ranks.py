@@ -52,15 +52,29 @@ def counts(method, factor, wind):
     return result
 
 
-def fails_on_every_rank():
-    """Only the last rank's block breaks down."""
-    A = distributed(sp.diags_array(np.r_[np.ones(9), -1]))
-    try:
-        iterations(solver("cg", BlockJacobi(mcsparse.ichol0)), A)
-    except (PETSc.Error, np.linalg.LinAlgError):
-        PETSc.COMM_WORLD.barrier()
-        return True
-    return False
+def after_a_breakdown(method, is_nested):
+    """Only the last rank's block has a zero pivot. Then the matrix is mended."""
+    A = distributed(sp.diags_array(np.r_[np.ones(9), 2]))
+    A.shift(-2.0)
+    context = BlockJacobi(mcsparse.ilu0)
+    ksp = solver(method, context)
+    ksp.setOperators(A)
+    if is_nested:
+        ksp.getPC().setType("asm")
+        ksp.getPC().setASMOverlap(0)
+        ksp.setUp()
+        inner = ksp.getPC().getASMSubKSP()[0].getPC()
+        inner.setType("python")
+        inner.setPythonContext(context)
+    x, b = A.createVecs()
+    b.set(1)
+    ksp.solve(b, x)
+    assert ksp.getConvergedReason() == PETSc.KSP.ConvergedReason.DIVERGED_PCSETUP_FAILED
+    assert not np.isfinite(x.norm())
+    is_last = PETSc.COMM_WORLD.rank == 1
+    assert isinstance(context.error, mcsparse.ZeroPivotError) == is_last
+    A.shift(3.0)
+    return iterations(solver(method, context), A)
 
 
 results = {
@@ -70,6 +84,10 @@ results = {
         counts("gmres", mcsparse.ilu0, 0.5),
         counts("bicg", mcsparse.ilu0, 0.1),
     ],
-    "fails on every rank": fails_on_every_rank(),
+    "after a breakdown": [
+        after_a_breakdown(method, is_nested)
+        for method in ("cg", "gmres", "bcgs")
+        for is_nested in (False, True)
+    ],
 }
 PETSc.Sys.Print(json.dumps(results))

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from mcsparse.petsc import BlockJacobi
+
 
 @pytest.mark.skipif(
     not (importlib.util.find_spec("petsc4py") and shutil.which("mpiexec")),
@@ -21,4 +23,11 @@ def test_block_jacobi_matches_petscs_own():
     assert results["ranks"] == 2
     for theirs, ours in results["counts"]:
         assert ours == theirs
-    assert results["fails on every rank"]
+    assert results["after a breakdown"] == [1] * 6
+
+
+def test_bad_keywords_raise_before_petsc_is_involved():
+    with pytest.raises(TypeError, match="fill"):
+        BlockJacobi(fill=1)
+    with pytest.raises(ValueError, match="ordering"):
+        BlockJacobi(ordering="best")
