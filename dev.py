@@ -7,20 +7,23 @@ Later runs rebuild only what has changed.
 """
 
 import os
+import shutil
 import subprocess
 import sys
+import sysconfig
 import tomllib
 import venv
 from pathlib import Path
 
 root = Path(__file__).resolve().parent
 environment = root / ".venv"
-python = environment / "bin" / "python"
+scripts = sysconfig.get_path("scripts", "venv", {"base": environment, "platbase": environment})
+python = Path(scripts, "python")
 install = [python, "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
 os.environ["PATH"] = f"{python.parent}{os.pathsep}{os.environ['PATH']}"
 
-if not (environment / "bin" / "pip").exists():
-    venv.create(environment, symlinks=True, with_pip=True)
+if not shutil.which("pip", path=scripts):
+    venv.create(environment, symlinks=os.name == "posix", with_pip=True)
 build_tools = tomllib.loads((root / "pyproject.toml").read_text())["build-system"]["requires"]
 print("Building mcsparse; the first time takes a few minutes.", file=sys.stderr)
 for arguments in (
@@ -31,4 +34,4 @@ for arguments in (
         sys.exit(failure)
 # -P keeps the source folder, which has no compiled kernels, from shadowing the package.
 safe_path = ["-P"] if sys.argv[1:2] in ([], ["-c"], ["-m"]) else []
-os.execv(python, [python, *safe_path, *sys.argv[1:]])
+sys.exit(subprocess.call([python, *safe_path, *sys.argv[1:]]))

@@ -82,7 +82,7 @@ def _checksum(value: Any, crc: int = 0) -> int:
         array = np.asarray(value)
         array = np.asarray(array, array.dtype.newbyteorder("<"), order="C")
         if not array.dtype.hasobject:
-            return zlib.crc32(array, _checksum((array.dtype.str, array.shape), crc))
+            return zlib.crc32(array.reshape(-1).view(np.uint8).data, _checksum((array.dtype.str, array.shape), crc))
     return crc
 
 

@@ -14,9 +14,6 @@ ROOT = Path(__file__).resolve().parents[1]
 if not any((ROOT / "mcsparse" / "_cpu").glob("cpuid.cp*")):
     sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != ROOT]
 
-# Dask would take the folder tests/sparse for the optional package of that name.
-sys.modules["sparse"] = None
-
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -33,6 +30,10 @@ def pytest_configure(config):
 
 
 def pytest_runtest_setup(item):
+    if "fork" in item.name and not hasattr(os, "fork"):
+        pytest.skip("needs fork")
+    if item.get_closest_marker("caps_memory") and sys.platform != "linux":
+        pytest.skip("needs Linux's limit on the address space")
     if item.config.getoption("--gpu"):
         import device_adaptor
 

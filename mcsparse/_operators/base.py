@@ -1,6 +1,5 @@
 """The base of every operator and preconditioner, and the views that its own algebra gives."""
 
-from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -89,7 +88,8 @@ class Operator(LinearOperator):
         return super().__rmatmul__(_unmasked(x))
 
     def __truediv__(self, x: Any) -> Any:
-        return Scaled(self, 1 / x) if isinstance(x, Number) else super().__truediv__(x)
+        is_number = isinstance(x, int | float | complex | np.number)
+        return Scaled(self, 1 / x) if is_number else super().__truediv__(x)
 
     def __neg__(self) -> "Operator":
         return Scaled(self, -1)

@@ -1,7 +1,5 @@
 """Dask arrays stay lazy, and give what NumPy arrays give."""
 
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,11 +12,7 @@ dask = pytest.importorskip("dask")
 
 
 @pytest.fixture
-def da(monkeypatch):
-    """dask.array, which, here and in its workers, would take tests/sparse for a package."""
-    tests = Path(__file__).resolve().parents[1]
-    monkeypatch.setattr(sys, "path", [each for each in sys.path if Path(each).resolve() != tests])
-    monkeypatch.delitem(sys.modules, "sparse", raising=False)
+def da():
     return pytest.importorskip("dask.array")
 
 

@@ -6,6 +6,7 @@ row_loops = cc.get_supported_arguments(
   '-fno-version-loops-for-strides', '-fno-tree-loop-distribute-patterns',
   '-fno-ivopts', '-falign-loops=32',
   '-Wno-unused', '-Wno-discarded-qualifiers',  # Cython's code for fused types draws these
+  '-Wno-incompatible-pointer-types-discards-qualifiers',
 )
 # GCC would unroll a short fixed loop before it could vectorise it.
 vector_windows = cc.get_supported_arguments('--param=max-completely-peel-times=1')
