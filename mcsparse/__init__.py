@@ -8,8 +8,9 @@ from mcsparse._banded.public import (
     solve_tridiagonal,
 )
 from mcsparse._errors import ConvergenceError, SingularMatrixError, ZeroPivotError
+from mcsparse._krylov.public import linear_solver, solve
 from mcsparse._krylov.solution import Solution
-from mcsparse._krylov.solve import solve
+from mcsparse._krylov.solver import LinearSolver
 from mcsparse._precond.incomplete import IncompleteCholesky, IncompleteLU
 from mcsparse._precond.level_fill_api import ichol, ichol0, ilu, ilu0
 from mcsparse._sparse.analysis import Analysis, analyze
@@ -21,6 +22,7 @@ __all__ = [
     "ConvergenceError",
     "IncompleteCholesky",
     "IncompleteLU",
+    "LinearSolver",
     "SingularMatrixError",
     "Solution",
     "TriangularSolver",
@@ -32,6 +34,7 @@ __all__ = [
     "ichol0",
     "ilu",
     "ilu0",
+    "linear_solver",
     "solve",
     "solve_pentadiagonal",
     "solve_triangular",

@@ -31,7 +31,7 @@ class Backend:
 
     @functools.cache  # noqa: B019 (the two instances live for ever)
     def kernels(self, area: str) -> ModuleType:
-        """The "sparse", "banded" or "krylov" kernels, whose names are the same on each back end."""
+        """The "sparse", "banded" or "vectors" kernels, named alike on each back end."""
         return self._import(f"{self._kernel_package}.{area}")
 
     def to_host(self, array: Any) -> np.ndarray:

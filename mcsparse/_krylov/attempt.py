@@ -1,60 +1,33 @@
-"""One method with one preconditioner, until the true residual is small or hope is lost."""
+"""One method with one preconditioner, until the stopping test passes or hope is lost."""
 
 import enum
 import math
+import operator
 from collections.abc import Callable
-from typing import Any, NamedTuple
 
 from mcsparse._arguments import Array
-from mcsparse._krylov.interface import Space
-from mcsparse._krylov.methods import METHODS, Method, Precondition
-from mcsparse._krylov.problem import Column, Iterate
+from mcsparse._krylov.methods import METHODS, Method, Norms
+from mcsparse._krylov.panel import Iterate, Panel
+from mcsparse._krylov.preconditioned import Preconditioned
 
 _DIVERGENCE = 1e10  # growth of the residual from which there is no way back
-_RELIABLE = 1e-15  # no recurrence follows the true residual further down than this
+_RELIABLE = 1e15  # no recurrence follows the true residual further down than this factor
+_MARGIN = 1.5  # aiming just past an uncertain goal is cheaper than measuring twice
+_WORTHWHILE_REFINEMENT = 30  # with less gain from a step, a Krylov method is quicker
 _IDLE_RESTARTS = 3
-_SHORTEST_TRIAL = 32  # iterations
+_FIRST_FORECAST = 6  # iterations
+_LONGEST_UNMEASURED = 50  # iterations, plus a share of those so far
 
 
-def _copy(vector: Array) -> Array:
-    return vector.copy()
-
-
-class Preconditioned(NamedTuple):
-    """The system that a method runs on."""
-
-    M: Any
-    space: Space
-    precondition: Precondition | None = None
-    enter: Callable[[Array], Array] = _copy  # from a residual of A to a new right-hand side
-    leave: Callable[[Array], Array] = _copy  # from its solution to a new correction of x
-
-
-class Outcome(enum.Enum):
+class Ending(enum.Enum):
     CONVERGED = "converged"
     OUT_OF_ITERATIONS = "reached maxiter"
     SLOW = "converged too slowly"
     STAGNATED = "stagnated"
+    ROUNDING = "reached the rounding error"
+    SINGULAR = "found A singular"
     DIVERGED = "diverged"
     INDEFINITE = "met non-positive curvature"
-
-
-class _Pace:
-    """Judges the gain over the later half of the iterations, each time that they double."""
-
-    def __init__(self, first_norm: float, target: float, may_wait: Callable[[int], bool]) -> None:
-        self._target, self._may_wait = target, may_wait
-        self._lowest_after = {0: first_norm}
-        self._next_verdict = self._allowance = 0
-
-    def is_too_slow(self, iterations: int, lowest: float) -> bool:
-        self._lowest_after[iterations] = lowest
-        if iterations < max(self._next_verdict, _SHORTEST_TRIAL) or self._may_wait(iterations):
-            return False
-        self._next_verdict, self._allowance = 2 * iterations, self._allowance or 3 * iterations
-        then = max(count for count in self._lowest_after if 2 * count <= iterations)
-        rate = math.log(self._lowest_after[then] / lowest) / (iterations - then)
-        return math.log(lowest / self._target) > rate * max(self._allowance, iterations)
 
 
 class Attempt:
@@ -62,90 +35,160 @@ class Attempt:
 
     def __init__(
         self,
-        column: Column,
+        panel: Panel,
         system: Preconditioned,
         method: str,
         maxiter: int,
-        may_wait: Callable[[int], bool],
+        is_worthwhile: Callable[[int, float], bool],
     ) -> None:
-        """Its pace is not judged while `may_wait` holds for its number of iterations."""
-        self._column, self._system, self._method, self._maxiter = column, system, method, maxiter
-        self._iterations_before, self._may_wait = column.iterations, may_wait
+        """`is_worthwhile` is given the iterations so far, and a forecast of those still needed."""
+        self._panel, self._system, self._method, self._maxiter = panel, system, method, maxiter
+        self._iterations_before, self._is_worthwhile = panel.iterations, is_worthwhile
+        self._gains = [0.0]  # after each iteration, the log of the most that the norms have fallen
+        self._next_forecast = _FIRST_FORECAST
 
     @property
     def iterations(self) -> int:
-        return self._column.iterations - self._iterations_before
+        return self._panel.iterations - self._iterations_before
 
-    def run(self, start: Iterate) -> Outcome:
-        column, system, idle = self._column, self._system, 0
-        self._lowest, self._ceiling = start.norm, _DIVERGENCE * start.norm
-        self._pace = _Pace(
-            start.norm, max(column.target, _RELIABLE * column.b_norm), self._may_wait
-        )
-        while idle < _IDLE_RESTARTS:
-            lowest = self._lowest
-            method = METHODS[self._method](
-                system.space, system.precondition, system.enter(start.r), column.A.xp
+    def run(self, current: Iterate, is_complete: bool) -> Ending:
+        """With a complete factorization for M, it begins by iterative refinement."""
+        while is_complete:
+            before, current = current, self._refined(current)
+            if ending := self._ending(current):
+                return ending
+            is_complete = current.gap < before.gap / _WORTHWHILE_REFINEMENT or (
+                before.x is None and current.misfit < 1 / _WORTHWHILE_REFINEMENT
             )
-            if not 0 < method.norm < math.inf:
-                return Outcome.DIVERGED
-            start, outcome = self._cycle(method, start)
-            del method  # frees its vectors before the next are made
-            if outcome:
-                return outcome
-            idle = 0 if self._lowest < 0.999 * lowest else idle + 1
-        return Outcome.STAGNATED
+            if not is_complete and not current.misfit < 10 * before.misfit:
+                current = self._panel.start()
+        idle, lowest = 0, current
+        while idle < _IDLE_RESTARTS:
+            current, ending = self._cycle(current)
+            if ending:
+                return ending
+            is_stable = all(v.is_stable or v.gap <= 1 for v in current.verdicts)
+            if is_stable and not current.gap < lowest.gap / 2:
+                if all(v.may_settle or v.gap <= 1 for v in current.verdicts):
+                    self._panel.accept(current)
+                    return Ending.CONVERGED
+                if self._panel.is_precise:
+                    return Ending.ROUNDING
+            if current.gap < 0.9 * lowest.gap or current.misfit < 0.999 * lowest.misfit:
+                idle, lowest = 0, current
+            else:
+                idle += 1
+            self._panel.is_precise |= is_stable or idle > 0
+        return Ending.STAGNATED
 
-    def _cycle(self, method: Method, start: Iterate) -> tuple[Iterate, Outcome | None]:
-        """A split system has its own norm, so each true residual sets the estimates' unit."""
-        column, history = self._column, self._column.history
-        goal = max(column.target, _RELIABLE * start.norm)
-        unit, last_miss = start.norm / method.norm, math.inf
+    def _refined(self, start: Iterate) -> Iterate:
+        panel = self._panel
+        x = panel.A.backend.xp.empty_like(start.r)
+        self._system.M._apply(panel.attainable(start.r), x)
+        if start.x is not None:
+            x += start.x
+        current = panel.measure(x)
+        panel.history.append([verdict.residual for verdict in current.verdicts])
+        self._gains.append(0.0)
+        self._report(lambda: x)
+        return current
+
+    def _cycle(self, start: Iterate) -> tuple[Iterate, Ending | None]:
+        """The method has its own norms, so each true residual sets their unit and their goals."""
+        panel, system, current = self._panel, self._system, start
+        method = METHODS[self._method](
+            system.space, system.transform_rhs(panel.attainable(start.r))
+        )
+        norms = method.norms
+        if not sum(norms) < math.inf:
+            return start, Ending.DIVERGED
 
         def current_x() -> Array:
-            x = self._system.leave(method.solution())
-            x += start.x
+            x = system.recover_solution(method.solution())
+            if start.x is not None:
+                x += start.x
             return x
 
+        missed = math.inf
         while True:
-            self._advance(method, unit, goal, current_x)
-            estimate, current = history[-1], column.measure(current_x())
-            history[-1] = current.norm
-            outcome = self._judge(method, current.norm)
-            if outcome or method.ended or not estimate or current.norm <= goal:
-                return current, outcome
-            if estimate <= goal:
-                if current.norm > 0.9 * last_miss:
+            goals = [
+                max(norm / _aim(verdict.gap, current is start), first / _RELIABLE)
+                for norm, first, verdict in zip(norms, method.norms, current.verdicts, strict=True)
+            ]
+            norms, is_slow = self._advance(method, norms, goals, current, current_x)
+            current = panel.measure(current_x())
+            panel.history[-1] = [verdict.residual for verdict in current.verdicts]
+            ending = self._ending(current)
+            if not ending and method.indefinite:
+                ending = Ending.INDEFINITE
+            elif not ending and not current.misfit < _DIVERGENCE * max(start.misfit, 1):
+                ending = Ending.DIVERGED
+            elif not ending and is_slow:
+                ending = Ending.SLOW
+            is_spent = all(_RELIABLE * a <= b for a, b in zip(norms, method.norms, strict=True))
+            if ending or method.ended or is_spent:
+                return current, ending
+            if all(map(operator.le, norms, goals)):
+                if current.gap > 0.9 * missed and current.gap < 1e6:
                     return current, None  # the recurrence has left the true residual behind
-                last_miss = current.norm
-            unit *= current.norm / estimate
+                missed = current.gap
 
     def _advance(
-        self, method: Method, unit: float, goal: float, current_x: Callable[[], Array]
-    ) -> None:
-        """Iterate until the true residual is worth its price."""
-        column, history = self._column, self._column.history
-        stop = min(column.iterations + _SHORTEST_TRIAL + self.iterations // 4, self._maxiter)
-        while (left := stop - len(history) + 1) > 0:
-            count = 1 if column.callback else min(self._system.space.check_interval, left)
-            norms = method.iterate(count)
-            history += [unit * norm for norm in norms]
-            if column.callback:
-                column.callback(column.unscaled(current_x()))
-            if column.progress:
-                column.progress(column)
-            if method.ended or not goal < history[-1] < self._ceiling:
-                return
+        self,
+        method: Method,
+        norms: Norms,
+        goals: Norms,
+        current: Iterate,
+        current_x: Callable[[], Array],
+    ) -> tuple[Norms, bool]:
+        """Iterate until the true residual is worth its price. Also say whether to give up."""
+        panel, gains = self._panel, self._gains
+        units = [v.residual / (norm or 1) for v, norm in zip(current.verdicts, norms, strict=True)]
+        lead = max(range(len(norms)), key=lambda k: current.verdicts[k].gap)
+        level, ceiling = gains[-1] + _log(norms[lead]), _DIVERGENCE * sum(method.norms)
+        stop = min(panel.iterations + _LONGEST_UNMEASURED + self.iterations // 2, self._maxiter)
+        interval = 1 if panel.callback else self._system.space.updates.check_interval
+        while (left := stop - panel.iterations) > 0:
+            for norms in method.iterate(min(interval, left)):
+                panel.history.append(list(map(operator.mul, units, norms)))
+                gains.append(max(gains[-1], level - _log(norms[lead])))
+            self._report(current_x)
+            if method.ended or all(map(operator.le, norms, goals)) or not sum(norms) < ceiling:
+                break
+            if len(gains) > self._next_forecast:
+                wanted = level - gains[-1] - _log(goals[lead])
+                if not self._is_worthwhile(self.iterations, self._forecast(wanted, current)):
+                    return norms, True
+        return norms, False
 
-    def _judge(self, method: Method, norm: float) -> Outcome | None:
-        column = self._column
-        if column.is_solved:
-            return Outcome.CONVERGED
-        if column.iterations >= self._maxiter:
-            return Outcome.OUT_OF_ITERATIONS
-        if method.indefinite:
-            return Outcome.INDEFINITE
-        if not norm < self._ceiling:
-            return Outcome.DIVERGED
-        self._lowest = min(self._lowest, norm)
-        return Outcome.SLOW if self._pace.is_too_slow(self.iterations, self._lowest) else None
+    def _forecast(self, wanted: float, current: Iterate) -> float:
+        """The iterations that the gain `wanted` would take, at the later half's pace."""
+        gains, done = self._gains, self.iterations
+        self._next_forecast = done + done // 2
+        if not self._panel.tests[0].condition.is_tested and self._panel.tests[0].judges_error:
+            wanted += math.log(1e5)  # this stage is only the first
+        pace = (gains[-1] - gains[done // 2]) / (done - done // 2)
+        return wanted / pace if pace > 0 else math.inf
+
+    def _report(self, current_x: Callable[[], Array]) -> None:
+        panel = self._panel
+        if panel.callback:
+            panel.callback(panel.unscaled(current_x()))
+        if panel.progress:
+            panel.progress(panel)
+
+    def _ending(self, current: Iterate) -> Ending | None:
+        if self._panel.is_solved:
+            return Ending.CONVERGED
+        if any(verdict.is_singular for verdict in current.verdicts):
+            return Ending.SINGULAR
+        return Ending.OUT_OF_ITERATIONS if self._panel.iterations >= self._maxiter else None
+
+
+def _aim(gap: float, is_first: bool) -> float:
+    """How far to reduce a norm. A column that is done may drift a little."""
+    return 0.5 if gap <= 1 else gap if is_first else _MARGIN * gap
+
+
+def _log(norm: float) -> float:
+    return math.log(norm) if norm > 0 else -750.0

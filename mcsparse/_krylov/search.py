@@ -1,138 +1,134 @@
-"""Go through the recipes until one solves the system, or say why none did."""
+"""Go through the options until one solves the system."""
 
 import functools
-import itertools
 import logging
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
 from mcsparse._errors import ZeroPivotError
-from mcsparse._krylov.attempt import Attempt, Outcome, Preconditioned
-from mcsparse._krylov.budget import Budget
-from mcsparse._krylov.problem import Column, Iterate
-from mcsparse._krylov.strategy import Kind, Recipe
-from mcsparse._sparse.fill import FillLimitError
+from mcsparse._krylov.attempt import Attempt, Ending
+from mcsparse._krylov.failure import Findings
+from mcsparse._krylov.matrix import LinearMap
+from mcsparse._krylov.option import Option
+from mcsparse._krylov.panel import Panel
+from mcsparse._krylov.preconditioned import precondition
+from mcsparse._krylov.stopping import Condition
+from mcsparse._operators.base import Operator
 
 logger = logging.getLogger("mcsparse")
 
+_MOST_REFINEMENTS = 30  # a complete factor that needs more is unstable
+
 
 class Search:
-    """Each column starts with the recipe that solved the one before."""
+    """Stays with an option, from one panel to the next, while no later one would be cheaper."""
 
-    def __init__(self, recipes: Iterator[Recipe | None], budget: Budget, maxiter: int) -> None:
-        self._recipes, self._budget, self._maxiter = recipes, budget, maxiter
-        self.recipe = next(filter(None, recipes))  # the one that gave the best x
-        self.system: Preconditioned | None = None
-        self._events: list[str] = []
-        self._is_indefinite = False
-        self._structural_fault = ""
+    def __init__(self, A: LinearMap, options: list[Option], maxiter: int) -> None:
+        self._A, self._options, self._maxiter = A, options, maxiter
+        self._place, self._columns_done = 0, 0
+        self._condition: Condition | None = None
+        self.option = options[0]  # the one that gave the best x,
+        self.M: Operator | None = None  # its preconditioner,
+        self.is_built = False
+        self.iterations = 0  # and how long it took
+        self.findings = Findings()
 
-    def solve(self, column: Column, columns_left: int) -> None:
-        """Improve `column.best` until it meets its target, or nothing is left to try."""
-        self._events.clear()
-        self._budget.renew(columns_left)
-        start, times_at_floor, most_promising = column.first, 0, None
-        for turn in itertools.chain([self.recipe], self._recipes, [None]):
-            if self._is_over(column):
-                return
-            recipe = turn or (None if times_at_floor or self._structural_fault else most_promising)
-            if recipe is None or self._is_ruled_out(recipe):
-                continue
-            before = column.best
-            is_last_hope = turn is None and (recipe.method != "cg" or column.A.traits.hermitian)
-            outcome = self._try(recipe, column, start, recipe.is_final or is_last_hope)
-            if self._is_over(column) or column.is_unbalanced:
-                return
-            if outcome is None:
-                continue
-            if outcome is Outcome.SLOW and _is_better(recipe, most_promising, column, before):
-                most_promising = recipe
-            # An unstable attempt can leave an x so large that its rounding hides the target. So
-            # start afresh, and believe in that floor only when a second attempt meets it too.
-            floor = column.A.rounding_error(column.best.x)
-            start = column.best if floor < column.target else column.first
-            times_at_floor += max(column.best.norm, column.history[-1] / 10) <= floor
-            if times_at_floor == 2:
-                return
+    def choose(self, columns_left: int) -> Option:
+        """Skip the options that a later one would beat. As many columns may follow as have come."""
+        self._n_columns = n_columns = max(columns_left, self._columns_done)
+        while self._place + 1 < len(self._options):
+            option = self._options[self._place]
+            if option is self.option and self.is_built:
+                cost = n_columns * self.iterations * option.iteration_cost()
+            else:
+                *_, cost = option.cost(n_columns)
+            if cost == math.inf or not self._later_is_cheaper(cost):
+                break
+            self._place += 1
+        return self._options[self._place]
 
-    def _is_over(self, column: Column) -> bool:
-        return column.is_solved or column.iterations >= self._maxiter
+    def solve(self, panel: Panel) -> None:
+        """Improve `panel.best` until it passes, or nothing is left to try. `choose` comes first."""
+        self.findings = findings = Findings()
+        first_place = self._place
+        while not (panel.is_solved or panel.unbalanced or panel.iterations >= self._maxiter):
+            option = self._options[self._place]
+            if not (findings.is_indefinite and option.method == "cg"):
+                self._try(option, panel)
+            if panel.is_solved or findings.is_conclusive or self._place + 1 == len(self._options):
+                break
+            self._place += 1
+            self.choose(self._n_columns)
+        self._columns_done += len(panel.tests)
+        if not panel.is_solved:
+            self._place = first_place  # another b may have a solution
 
-    def _is_ruled_out(self, recipe: Recipe) -> bool:
-        if self._is_indefinite and recipe.method == "cg":
-            return True
-        return recipe.kind >= Kind.MATCHED and bool(self._structural_fault)
-
-    def _may_wait(self, recipe: Recipe, n: int, is_final: bool, iterations: int) -> bool:
-        """A residual can stand still for as many iterations as it takes to cross a 2-D mesh."""
-        crossing = 400 + 2 * math.sqrt(n) if recipe.method == "cg" else 100 + math.sqrt(n) / 2
-        return (is_final or iterations < crossing) and self._budget.covers(recipe.work(iterations))
-
-    def _try(
-        self, recipe: Recipe, column: Column, start: Iterate, is_final: bool
-    ) -> Outcome | None:
-        """None if the preconditioner cannot be built."""
+    def _try(self, option: Option, panel: Panel) -> None:
+        is_built = option is self.option and self.is_built
         try:
-            system = (recipe is self.recipe and self.system) or recipe.build()
-        except (np.linalg.LinAlgError, FillLimitError) as error:
-            reason = str(error).partition(";")[0]  # its advice is for callers of the factorization
+            M = self.M if is_built else self._build(option)
+        except np.linalg.LinAlgError as error:
+            problem = error.problem if isinstance(error, ZeroPivotError) else str(error)
             if isinstance(error, ZeroPivotError) and error.kind == "structural":
-                self._structural_fault, reason = reason, "A is structurally singular"
-            self._note(f"{recipe.name} could not be built: {reason}")
-            return None
-        may_wait = functools.partial(self._may_wait, recipe, len(column.b), is_final)
-        best, attempt = column.best, Attempt(column, system, recipe.method, self._maxiter, may_wait)
-        outcome = attempt.run(start)
-        self._budget.spend(recipe.work(attempt.iterations))
-        # Factors that max_fill cut short may be indefinite where A is not.
-        self._is_indefinite |= outcome is Outcome.INDEFINITE and recipe.kind is not Kind.PIVOTING
-        if column.best is not best or self.system is None:
-            self.recipe, self.system = recipe, system
-        shift = getattr(system.M, "shift", 0)
-        name = f"{recipe.name}, shifted by {shift:.3g}," if shift else recipe.name
-        self._note(
-            f"{recipe.method} with {name} {outcome.value} after {attempt.iterations} "
-            f"iterations, at a relative residual of {column.history[-1] / column.b_norm:.1e}"
-        )
-        return outcome
+                self.findings.structural_fault = problem
+            return self._note(f"{option.name} could not be built: {problem}")
+        panel.guard, panel.is_precise, best = option.guard, False, panel.best
+        if is_built and option.is_complete and self._condition:
+            for test in panel.tests:  # so that one sweep is enough
+                test.condition = self._condition
+        system = precondition(self._A.model, M, option.method, panel.b.ndim == 2)
+        is_worthwhile = functools.partial(self._is_worthwhile, option)
+        attempt = Attempt(panel, system, option.method, self._maxiter, is_worthwhile)
+        ending = attempt.run(panel.start(), option.is_complete)
+        self.findings.endings.append((option, ending))
+        if panel.best is not best or not self.is_built:
+            self.option, self.M, self.is_built = option, M, True
+            self.iterations = attempt.iterations
+        if panel.is_solved and not (is_built and self._condition):
+            self._condition = max(test.condition for test in panel.tests)
+        if ending is not Ending.CONVERGED or logger.isEnabledFor(logging.INFO):
+            pairs = zip(panel.history[-1], panel.tests, strict=True)
+            residual = max(norm / (test.b_norm or 1) for norm, test in pairs)
+            self._note(
+                f"{option.method} with {option.name} {ending.value} after {attempt.iterations} "
+                f"iterations, at a relative residual of {residual:.1e}"
+            )
+
+    def _build(self, option: Option) -> Operator | None:
+        logger.info("solve: setting up %s", option.name)
+        try:
+            return option.build()
+        except MemoryError as error:
+            raise MemoryError(
+                f"solve ran out of memory while setting up {option.name}; a smaller max_fill "
+                "bounds the size of its factors"
+            ) from error
+
+    def _is_worthwhile(self, option: Option, iterations: int, forecast: float) -> bool:
+        """Whether to go on iterating. A pace that is slow at first may only be a plateau."""
+        if option.is_complete:
+            return iterations < _MOST_REFINEMENTS
+        if option.is_final:
+            return True
+        # A residual can stand still for as many iterations as it takes to cross a 2-D mesh.
+        crossing = (400 + 2 * math.sqrt(self._A.n)) / (1 if option.method == "cg" else 4)
+        if iterations > crossing and forecast > 4 * iterations:
+            return False
+
+        def cost(left: float) -> float:
+            return (left + (self._n_columns - 1) * (iterations + left)) * option.iteration_cost()
+
+        later = self._options[self._place + 1 :]
+        if all(next(each.cost(self._n_columns)) >= cost(forecast) for each in later):
+            return True
+        left = min(forecast, max(iterations, option.usual_iterations() - iterations))
+        return not self._later_is_cheaper(cost(left))
+
+    def _later_is_cheaper(self, cost: float) -> bool:
+        later = self._options[self._place + 1 :]
+        return any(option.is_cheaper(cost, self._n_columns) for option in later)
 
     def _note(self, event: str) -> None:
-        self._events.append(event)
+        self.findings.events.append(event)
         logger.info("solve: %s", event)
-
-    def explain(self, column: Column) -> str:
-        """Why `column` is not solved, and what was tried."""
-        return (
-            f"the relative residual is {column.best.norm / column.b_norm:.2e}, above the tolerance "
-            f"of {column.target / column.b_norm:.2e}: {self._cause(column)}"
-        ) + "".join(f"\n- {event}" for event in self._events)
-
-    def _cause(self, column: Column) -> str:
-        if column.is_out_of_range:
-            return "x is outside the range of float64; scale A or b"
-        if column.is_unbalanced:
-            return (
-                "A is singular and there is no solution, since each column of A sums to zero but b "
-                "does not; subtract b's mean, or fix one unknown"
-            )
-        if self._structural_fault:
-            return self._structural_fault
-        if column.best.norm <= column.A.rounding_error(column.best.x):
-            return (
-                "that is the rounding error of A @ x, so either the tolerance is too tight or A is "
-                "singular to working precision"
-            )
-        if self.recipe.method == "cg" and (self._is_indefinite or not column.A.traits.hermitian):
-            return "CG needs A and M to be Hermitian and definite; they are not, or A is singular"
-        if column.iterations >= self._maxiter:
-            return f"it reached maxiter={self._maxiter}"
-        return "A may be singular, or may need a larger max_fill or another M"
-
-
-def _is_better(recipe: Recipe, other: Recipe | None, column: Column, before: Iterate) -> bool:
-    """Which slow recipe to go back to. CG gains even while its residual does not show it."""
-    if recipe.method == "cg" or (other and other.method == "cg"):
-        return recipe.method == "cg"
-    return column.best.norm < before.norm / 2

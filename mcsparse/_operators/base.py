@@ -1,5 +1,6 @@
 """The base of every operator and preconditioner, and the views that its own algebra gives."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,14 @@ class Operator(LinearOperator):
     def _apply(self, x: Array, out: Array) -> None:
         """`solve` unchecked, for distinct C-contiguous vectors or blocks of the result's dtype."""
         self._solve(x, out, "N")
+
+    def _applier(self, vectors: Any) -> Callable[[Array, Array], None]:
+        """`_apply`, for a method whose `vectors` have threads that it may borrow."""
+        return self._apply
+
+    def _fused_with(self, vectors: Any, traits: Any) -> Any:
+        """This preconditioner and a matrix as one operator, if that is cheaper than the two."""
+        return None
 
     def _checked(self, x: Any, out: Array | None) -> Array:
         """`x` as a plain array of the result's dtype."""

@@ -1,5 +1,6 @@
 """Algebraic multigrid, which `solve` uses for diffusion problems and graph Laplacians."""
 
+from collections.abc import Callable
 from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any
@@ -88,6 +89,9 @@ class Multigrid(Stored, Operator, tag="multigrid"):
             if own_team is not None:
                 own_team.dismiss()
         self._spare_scratch.append(scratch)
+
+    def _applier(self, vectors: Any) -> Callable[[Array, Array], None]:
+        return partial(self._apply, team=vectors.team)
 
     def _solve(self, x: Any, out: Array | None, trans: str) -> Array:
         x = self._checked(x, out)

@@ -204,7 +204,7 @@ def test_another_librarys_arrays():
 
 
 def test_solve_seldom_waits_for_the_device(monkeypatch):
-    from mcsparse._cuda.krylov import System
+    from mcsparse._cuda.vectors import System
 
     reads, read = [], System.read
     monkeypatch.setattr(System, "read", lambda *call: reads.append(1) or read(*call))

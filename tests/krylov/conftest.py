@@ -6,6 +6,8 @@ import scipy.sparse as sp
 
 import mcsparse
 from mcsparse._backends import CPU, CUDA
+from mcsparse._krylov.auto import strategy
+from mcsparse._krylov.auto.strategy import Strategy
 
 
 @pytest.fixture
@@ -35,10 +37,34 @@ def solve(backend, move):
         x = backend.to_host(solution.x)
         assert x.shape == b.shape
         bound = np.maximum(options.get("rtol", 1e-8) * norm(b), options.get("atol", 0))
+        if "rtol" not in options:
+            bound = np.maximum(bound, 1e-14 * norm(abs(A) @ abs(x)))
         assert np.all(norm(b - A @ x) <= 1.01 * bound)
         return solution
 
     return solve
+
+
+@pytest.fixture
+def only(monkeypatch):
+    """Makes the automatic strategy skip to the options whose names hold the given word, if any."""
+    everything = Strategy.options
+
+    def only(word):
+        def options(self, skips_weak):
+            options = list(everything(self, False))
+            return [option for option in options if word in option.name] or options
+
+        monkeypatch.setattr(Strategy, "options", options)
+        monkeypatch.setattr(strategy, "_DENSE_ROWS", np.inf if word == "dense" else 0)
+
+    return only
+
+
+@pytest.fixture
+def weak(backend):
+    """The name of the back end's cheapest preconditioner."""
+    return "Gauss-Seidel" if backend is CPU else "Jacobi"
 
 
 def norm(block):

@@ -19,8 +19,8 @@ def shifted(A, shift):
     return sp.csr_array(A + shift * sp.eye_array(A.shape[0]))
 
 
-def convection(m, peclet):
-    return grid(m, below=-1.0 - peclet, above=-1.0 + peclet)
+def convection(m, peclet, dimensions=2):
+    return grid(m, dimensions, below=-1.0 - peclet, above=-1.0 + peclet)
 
 
 def neumann(m):
@@ -45,6 +45,31 @@ def rescaled(A, decades):
 
 def magnetic(m):
     return grid(m, below=-np.exp(0.3j), centre=2 + 0j, above=-np.exp(-0.3j))
+
+
+def laplacian(m, dimensions=2, weights=None):
+    """Of a grid graph. `weights` is given the numbers of each edge's two ends."""
+    edges = sp.triu(grid(m, dimensions), 1, format="coo")
+    values = np.ones(edges.nnz) if weights is None else weights(edges.row, edges.col)
+    W = sp.csr_array((values, (edges.row, edges.col)), shape=edges.shape)
+    return sp.csr_array(sp.diags_array((W + W.T).sum(axis=1)) - W - W.T)
+
+
+def with_unit_rows(A, rows):
+    """Boundary conditions by row replacement."""
+    keep = np.ones(A.shape[0])
+    keep[rows] = 0
+    return sp.csr_array(sp.diags_array(keep) @ A + sp.diags_array(1 - keep))
+
+
+def beam(m, stiffness):
+    """Euler-Bernoulli elements over a length of 1, with a deflection and a slope at each node."""
+    h = 1 / m
+    element = [[12, 6, -12, 6], [6, 4, -6, 2], [-12, -6, 12, -6], [6, 2, -6, 4]]
+    element = stiffness / h**3 * np.outer([1, h, 1, h], [1, h, 1, h]) * element
+    places = 2 * np.arange(m)[:, None] + np.arange(4)
+    rows, columns = np.repeat(places, 4, axis=1).ravel(), np.tile(places, 4).ravel()
+    return sp.csr_array((np.tile(element.ravel(), m), (rows, columns)))
 
 
 def saddle(m):
@@ -75,17 +100,19 @@ FAMILIES = {
     "arrow": (lambda: arrow(15), "cg"),
     "consistent singular": (lambda: neumann(15), None),
     "unused unknowns": (lambda: sp.block_diag([grid(10), 0 * line(2)], format="csr"), None),
-    "mild convection": (lambda: convection(15, 0.5), "bicgstab"),
+    "mild convection": (lambda: convection(15, 0.5), None),
     "strong convection": (lambda: convection(20, 8), None),
     "helmholtz": (lambda: shifted(grid(15), -0.7), "gmres"),
     "damped helmholtz": (lambda: shifted(grid(15), -0.3 - 0.1j), None),
-    "saddle point": (lambda: saddle(12), "bicgstab"),
+    "saddle point": (lambda: saddle(12), "gmres"),
     "shuffled rows": (lambda: shuffled(grid(12), columns=False), "gmres"),
 }
 
 # Large enough for two threads, and for each way of ordering and packing the split system.
 LARGE = {
     "poisson": lambda: grid(110),
+    "many slabs": lambda: shifted(grid(260), 0.05),
+    "many scattered slabs": lambda: shuffled(shifted(grid(260), 0.05)),
     "cube": lambda: grid(22, 3),
     "blocks": lambda: blocks(36),
     "scattered": lambda: shuffled(grid(110)),

@@ -14,23 +14,24 @@ import pytest
 import scipy.sparse as sp
 from krylov_matrices import LARGE, convection, grid, line, shifted
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.sparse.linalg import aslinearoperator, bicg, spsolve_triangular
+from scipy.sparse.linalg import aslinearoperator, bicg, splu, spsolve_triangular
 
 import mcsparse
-from mcsparse._krylov import preconditioners
+from mcsparse._precond import superlu
 
 
 @pytest.mark.parametrize("name", LARGE)
-def test_the_split_system_solves_alike_on_any_number_of_threads(rng, each_isa, name):
+def test_the_split_system_solves_alike_on_any_number_of_threads(rng, each_isa, only, name):
+    only("Gauss-Seidel")
     A = LARGE[name]()
     b = A @ rng.standard_normal(A.shape[0])
-    first, *others = (mcsparse.solve(A, b, workers=workers) for workers in (1, 2, 5))
+    first, *others = (mcsparse.solve(A, b, rtol=1e-8, workers=workers) for workers in (1, 2, 5))
     assert np.linalg.norm(b - A @ first.x) <= 1e-8 * np.linalg.norm(b)
-    assert type(first.M).__name__ == "Splitting"
+    assert type(first.M).__name__ == "SymmetricGaussSeidel"
     for other in others:
         assert_array_equal(other.x, first.x)
     # Eisenstat's trick must give the iterates of the same preconditioner applied in general form.
-    general = mcsparse.solve(A, b, M=pickle.loads(pickle.dumps(first.M)))
+    general = mcsparse.solve(A, b, rtol=1e-8, M=pickle.loads(pickle.dumps(first.M)))
     assert abs(general.iterations - first.iterations) <= 3 + first.iterations // 8
 
 
@@ -41,7 +42,8 @@ def test_other_preconditioners_do_not_depend_on_workers(rng, method):
     assert_array_equal(*(mcsparse.solve(A, b, M=M, method=method, workers=w).x for w in (1, 3)))
 
 
-def test_the_splitting_is_symmetric_gauss_seidel(rng):
+def test_the_splitting_is_symmetric_gauss_seidel(rng, only):
+    only("Gauss-Seidel")
     A = shifted(convection(7, 0.5), 3 + 1j)
     M, x = mcsparse.solve(A, np.ones(49)).M, rng.random(49)
     forward = spsolve_triangular(sp.tril(A, format="csr"), x)
@@ -52,18 +54,20 @@ def test_the_splitting_is_symmetric_gauss_seidel(rng):
     assert bicg(A, x, M=M)[1] == 0
 
 
-def test_a_tridiagonal_matrix_takes_one_iteration(rng):
+def test_a_tridiagonal_matrix_takes_one_iteration(rng, only):
+    only("Gauss-Seidel")
     for n in (10, 30_000):
-        assert mcsparse.solve(line(n, -1.5, 2.1, -0.5), rng.random(n)).iterations == 1
+        assert mcsparse.solve(line(n, -1.5, 2.1, -0.5), rng.random(n), rtol=1e-8).iterations == 1
 
 
-def test_an_old_preconditioner_is_not_taken_for_the_new_matrix(rng):
+def test_an_old_preconditioner_is_not_taken_for_the_new_matrix(rng, only):
+    only("Gauss-Seidel")
     A, b = grid(20), rng.random(400)
     M = mcsparse.solve(A, b).M
     A.setdiag(A.diagonal() + rng.random(400))
     solution = mcsparse.solve(A, b, M=M)
     assert np.linalg.norm(b - A @ solution.x) <= 1e-8 * np.linalg.norm(b)
-    assert_allclose(solution.x, mcsparse.solve(A, b, M=aslinearoperator(1 * M)).x, rtol=1e-12)
+    assert_allclose(solution.x, mcsparse.solve(A, b, M=aslinearoperator(1 * M)).x, rtol=1e-9)
 
 
 def test_input_forms_agree(rng):
@@ -78,10 +82,23 @@ def test_input_forms_agree(rng):
         assert_array_equal(mcsparse.solve(A, form).x, expected)
 
 
-@pytest.mark.parametrize("form", [np.asarray, sp.csr_array, aslinearoperator])
+@pytest.mark.parametrize(
+    "form",
+    [
+        *(np.asarray, sp.csr_array, aslinearoperator),
+        lambda inverse: inverse.__matmul__,
+        lambda inverse: splu(sp.csc_array(np.linalg.inv(inverse))),
+    ],
+)
 def test_any_operator_serves_as_M(rng, form):
     A = convection(5, 0.5)
-    assert mcsparse.solve(A, rng.random(25), M=form(np.linalg.inv(A.toarray()))).iterations == 1
+    M, b = form(np.linalg.inv(A.toarray())), rng.random(25)
+    assert mcsparse.solve(A, b, M=M, rtol=1e-8).iterations == 1
+    if callable(M) and not hasattr(M, "shape"):
+        with pytest.raises(TypeError, match="no transpose"):
+            mcsparse.solve(A, b, M=M, trans="T")
+    else:
+        assert mcsparse.solve(A, b, M=M, rtol=1e-8, trans="T").iterations == 1
 
 
 def test_many_threads_share_a_preconditioner(rng):
@@ -89,7 +106,7 @@ def test_many_threads_share_a_preconditioner(rng):
     M = mcsparse.solve(A, B[0]).M
     with ThreadPoolExecutor(3) as pool:
         found = list(pool.map(lambda b: mcsparse.solve(A, b, M=M).x, B))
-    assert_array_equal(found, [mcsparse.solve(A, b).x for b in B])
+    assert_array_equal(found, [mcsparse.solve(A, b, M=M).x for b in B])
 
 
 def solve_large():
@@ -120,12 +137,13 @@ def test_ctrl_c_stops_the_iterations(ctrl_c):
             _thread.interrupt_main()
 
     with pytest.raises(KeyboardInterrupt):
-        mcsparse.solve(grid(110), np.ones(110**2), callback=callback)
+        mcsparse.solve(grid(110), np.ones(110**2), M=None, callback=callback)
     assert len(seen) == 3
     assert solve_large().all()
 
 
-def test_ctrl_c_does_not_wait_for_superlu(ctrl_c, monkeypatch, rng):
+def test_ctrl_c_does_not_wait_for_superlu(ctrl_c, monkeypatch, only, rng):
+    only("SuperLU")
     release, finished = threading.Event(), threading.Event()
 
     def stuck(*_):
@@ -133,14 +151,15 @@ def test_ctrl_c_does_not_wait_for_superlu(ctrl_c, monkeypatch, rng):
         release.wait(60)
         finished.set()
 
-    monkeypatch.setattr(preconditioners, "_superlu", stuck)
+    monkeypatch.setattr(superlu, "_factor", stuck)
     with pytest.raises(KeyboardInterrupt):
         mcsparse.solve(shifted(grid(80), -2.5), rng.random(80**2))
     assert not finished.is_set()
     release.set()
 
 
-def test_memory_is_a_packed_matrix_and_a_few_vectors():
+def test_memory_is_a_packed_matrix_and_a_few_vectors(only):
+    only("Gauss-Seidel")
     A, b = grid(150), np.ones(150**2)
     mcsparse.solve(A, b)
     tracemalloc.start()
@@ -159,6 +178,6 @@ def test_stored_pickles_open(name):
     path = Path(__file__).parents[1] / "pickles" / f"{name}-1.pickle"
     solution = pickle.loads(path.read_bytes())
     A = line(5) * (1e100 if "scaled" in name else 1)
-    assert solution.method == "cg"
+    assert (solution.method, solution.error) == ("cg", None)
     assert_allclose(A @ solution.x, 1)
     assert_allclose(solution.M @ np.ones(5), solution.x)

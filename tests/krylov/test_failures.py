@@ -1,6 +1,5 @@
 """Bad arguments and systems that cannot be solved get a clear error, never a wrong x."""
 
-import contextlib
 import logging
 import os
 import pickle
@@ -17,6 +16,8 @@ from scipy.sparse.linalg import LinearOperator
 
 import mcsparse
 from mcsparse import ConvergenceError
+from mcsparse._krylov.auto import costs, strategy
+from mcsparse._precond import superlu
 
 
 @pytest.mark.parametrize("shape", [(400,), (400, 2)])
@@ -25,11 +26,15 @@ def test_maxiter_raises_with_the_best_solution(solve, backend, rng, shape, maxit
     A = grid(20)
     b = A @ rng.standard_normal(shape)
     with pytest.raises(ConvergenceError, match=f"maxiter={maxiter}") as caught:
-        solve(A, b, maxiter=maxiter)
+        solve(A, b, M=None, maxiter=maxiter)
     error = pickle.loads(pickle.dumps(caught.value))
     assert (str(error), error.solution.iterations) == (str(caught.value), maxiter)
     residual = np.linalg.norm(b - A @ backend.to_host(error.solution.x), axis=0)
     assert_allclose(error.solution.residuals[-1], residual)
+
+
+def with_empty_row(A, row):
+    return sp.csr_array(sp.diags_array(np.arange(A.shape[0]) != row, dtype=float) @ A)
 
 
 @pytest.mark.parametrize(
@@ -38,12 +43,13 @@ def test_maxiter_raises_with_the_best_solution(solve, backend, rng, shape, maxit
         (neumann(8), {}, "singular"),
         (neumann(8), {"M": None}, "singular"),
         (sp.csr_array((3, 3)), {}, "singular and there is no solution"),
-        (sp.csr_array([[0.0, 0, 0], [1, 2, 0], [0, 1, 2]]), {}, "structurally singular.*row 0"),
+        (sp.csr_array([[0.0, 0, 0], [1, 2, 0], [0, 1, 2]]), {}, "singular"),
+        (with_empty_row(grid(15), 7), {}, "structurally singular.*row 7"),
         (sp.csr_array([[1.0, 2, 3], [4, 5, 6], [7, 8, 9]]), {}, "singular"),
         (grid(8), {"rtol": 0}, "tolerance is too tight"),
         (grid(8), {"rtol": 1e-30, "method": "gmres"}, "tolerance is too tight"),
-        (shifted(grid(8), -2.5), {"method": "cg"}, "CG needs"),
-        (convection(8, 3), {"method": "cg"}, "CG needs"),
+        (shifted(grid(8), -2.5), {"method": "cg", "M": None}, "CG needs"),
+        (convection(8, 3), {"method": "cg", "M": None}, "CG needs"),
         (1e-310 * grid(8), {}, "outside the range"),
     ],
 )
@@ -58,11 +64,30 @@ def test_an_x_that_underflows_is_refused(solve):
         solve(1e300 * grid(4), np.full(16, 1e-300))
 
 
-def test_max_fill_holds(rng, caplog):
-    A = shuffled(convection(40, 8), columns=False)
-    with caplog.at_level(logging.INFO, "mcsparse"), contextlib.suppress(ConvergenceError):
-        mcsparse.solve(A, rng.random(1600), max_fill=1, maxiter=1000)
-    assert "fill=1 needs more than" in caplog.text
+def test_max_fill_holds_for_large_factors_alone(rng, monkeypatch):
+    A, b = shuffled(convection(40, 0.3), columns=False), rng.random(1600)
+    assert mcsparse.solve(A, b, max_fill=2).M.entries > 2 * A.nnz
+    monkeypatch.setattr(costs, "_SMALLEST_REFUSED", 0)
+    assert mcsparse.solve(A, b, max_fill=2).M.entries <= 2 * A.nnz
+
+
+def test_each_set_up_is_logged_before_it_starts(monkeypatch, caplog, rng):
+    def no_memory(*_, **__):
+        assert "setting up a complete factor" in caplog.text
+        raise MemoryError
+
+    monkeypatch.setattr(strategy, "eliminate", no_memory)
+    with caplog.at_level(logging.INFO, "mcsparse"), pytest.raises(MemoryError, match="max_fill"):
+        mcsparse.solve(shuffled(grid(12), columns=False), rng.random(144))
+
+
+def test_superlu_is_not_started_without_its_memory(monkeypatch, only, capfd):
+    only("SuperLU")
+    monkeypatch.setattr(superlu, "_MOST_ENTRIES", 2**55)
+    monkeypatch.setattr(superlu, "min", max, raising=False)
+    with pytest.raises(MemoryError, match="setting up SuperLU"):
+        mcsparse.solve(grid(12), np.ones(144))
+    assert capfd.readouterr() == ("", "")
 
 
 @pytest.mark.parametrize("value", [0.0, np.nan, np.inf])
@@ -93,7 +118,8 @@ def test_values_must_be_finite(solve, bad):
     ("name", "value", "error"),
     [
         ("A", np.ones((4, 3)), ValueError),
-        ("A", LinearOperator((4, 4), abs, dtype=float), TypeError),
+        ("A", LinearOperator((4, 4), abs, dtype=float), ValueError),
+        ("A", LinearOperator((4, 3), abs, dtype=float), ValueError),
         ("b", np.ones(5), ValueError),
         ("b", 1.0, ValueError),
         ("b", np.ones((4, 1, 1)), ValueError),
@@ -103,7 +129,8 @@ def test_values_must_be_finite(solve, bad):
         ("x0", np.ones((4, 1)), ValueError),
         ("M", "ilu", ValueError),
         ("M", np.eye(3), ValueError),
-        ("M", abs, TypeError),
+        ("M", {}, TypeError),
+        ("trans", "C", ValueError),
         ("method", "minres", ValueError),
         ("rtol", -1, ValueError),
         ("rtol", np.nan, ValueError),

@@ -5,6 +5,7 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
+from mcsparse._krylov.interface import vector_kernels
 from mcsparse._sparse.csr import as_csr
 
 
@@ -21,7 +22,7 @@ class Bench:
         self.A = sp.random_array(
             (n, n), density=min(1, 9 / n), format="csr", rng=self.rng, dtype=dtype
         )
-        self.system = backend.kernels("krylov").System(as_csr(move(self.A)), None)
+        self.system = vector_kernels(backend).System(as_csr(move(self.A)), None)
         self.n = n
 
     def vectors(self, count):
@@ -48,32 +49,32 @@ def test_multiply_dot(bench):
     y = bench.A @ x
     close(
         bench.system.read(list(bench.system.multiply_dot(*operands))),
-        [np.vdot(w, y), np.vdot(y, y)],
+        [[np.vdot(w, y)], [np.vdot(y, y)]],
     )
     close(bench.host(operands[1]), y)
 
 
 @pytest.mark.parametrize("p_is_r", [False, True])
-def test_step(bench, p_is_r):
+def test_update_x_r(bench, p_is_r):
     (p, q, x, r), operands = bench.vectors(4)
     alpha, ratio = bench.ratio()
-    square = bench.system.step(ratio, operands[3 if p_is_r else 0], *operands[1:])
+    square = bench.system.update_x_r(ratio, operands[3 if p_is_r else 0], *operands[1:])
     close(bench.host(operands[2:]), [x + alpha * (r if p_is_r else p), r - alpha * q])
-    close(bench.system.read([square]), [np.linalg.norm(r - alpha * q) ** 2])
+    close(bench.system.read([square]), [[np.linalg.norm(r - alpha * q) ** 2]])
 
 
-def test_turns(bench):
+def test_updates_of_p(bench):
     (r, v, p), operands = bench.vectors(3)
     (gamma, first), (delta, second) = bench.ratio(), bench.ratio()
-    bench.system.turn_stabilized(first, second, *operands)
-    bench.system.turn(second, *operands[1:])
+    bench.system.bicgstab_update_p(first, second, *operands)
+    bench.system.xpby(operands[1], second, operands[2])
     close(bench.host(operands[2]), v + delta * (r + gamma * (delta * p - v)))
 
 
 def test_a_zero_denominator_changes_nothing(bench):
     before, operands = bench.vectors(4)
     dot = bench.system.dot
-    bench.system.step((dot(*operands[:2]), dot(operands[0], 0 * operands[0])), *operands)
+    bench.system.update_x_r((dot(*operands[:2]), dot(operands[0], 0 * operands[0])), *operands)
     assert_array_equal(bench.host(operands), before)
 
 
@@ -92,7 +93,7 @@ def test_orthogonalize_and_combine(bench):
 
 def test_survey(bench, backend, move):
     def survey(A):
-        return backend.kernels("krylov").System(as_csr(move(A)), None).survey(1e-10)
+        return vector_kernels(backend).System(as_csr(move(A)), None).survey(1e-10)
 
     H = sp.csr_array(bench.A + bench.A.conj().T)
     assert_array_equal(bench.host(survey(H).diagonal), H.diagonal())

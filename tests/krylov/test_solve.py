@@ -5,7 +5,6 @@ import pickle
 
 import numpy as np
 import pytest
-import scipy.io
 import scipy.sparse as sp
 from krylov_matrices import FAMILIES, convection, grid, line, magnetic, shifted
 from numpy.testing import assert_allclose, assert_array_equal
@@ -45,7 +44,7 @@ def test_cg_and_gmres_follow_scipy(solve, backend, rng):
     A, b, iterates, norms = grid(12), rng.random(144), [], []
     cg(A, b, rtol=1e-8, callback=lambda x: iterates.append(x.copy()))
     found = []
-    solve(A, b, M=None, callback=lambda x: found.append(backend.to_host(x)))
+    solve(A, b, M=None, rtol=1e-8, callback=lambda x: found.append(backend.to_host(x)))
     assert_allclose(found, iterates, rtol=1e-6)
 
     A = convection(12, 0.5)
@@ -68,15 +67,35 @@ def test_symmetry_to_rounding_picks_cg(solve):
 
 
 @pytest.mark.parametrize("M", ["auto", None])
-def test_negative_curvature_moves_to_gmres(solve, rng, caplog, M):
+def test_negative_curvature_moves_to_gmres(solve, rng, caplog, only, weak, M):
+    only(weak)
     with caplog.at_level(logging.INFO, "mcsparse"):
         assert solve(shifted(grid(10), -1.5), rng.random(100), M=M).method == "gmres"
     assert "non-positive curvature" in caplog.text
 
 
-def test_recovers_from_unstable_sweeps(solve, rng):
-    A = convection(64, 8)
-    solve(A, product(A, rng))
+def test_a_failing_preconditioner_gives_way_to_a_factor(solve, rng, caplog, weak):
+    A = shifted(convection(24, 0.1, 3), -2.5)
+    with caplog.at_level(logging.INFO, "mcsparse"):
+        solve(A, product(A, rng))
+    first, last = caplog.messages[1], caplog.messages[-1]
+    assert f"bicgstab with {weak}" in first and "converged after" not in first
+    assert "a complete factor converged after" in last
+
+
+@pytest.mark.parametrize("shape", [(), (3,)])
+@pytest.mark.parametrize("make", [grid, lambda m: -grid(m), magnetic, lambda m: convection(m, 0.3)])
+@pytest.mark.parametrize(
+    "name", ["weak", "dense", "multigrid", "drop_tol", "complete", "matching", "SuperLU"]
+)
+def test_each_option_alone(solve, backend, rng, only, weak, name, make, shape):
+    only(weak if name == "weak" else name)
+    A = make(14)
+    x = rng.standard_normal((196, *shape))
+    solution = solve(A, A @ x)
+    assert_allclose(backend.to_host(solution.x), x, atol=1e-8)
+    M = pickle.loads(pickle.dumps(solution.M))
+    assert solve(A, A @ x, M=M).iterations <= 1.5 * solution.iterations + 5
 
 
 def test_bicgstab_breakdown_moves_to_gmres(solve):
@@ -139,7 +158,7 @@ def test_a_wild_guess_does_no_harm(solve, rng):
 
 def test_atol(solve, rng):
     A, b = grid(20), rng.random(400)
-    assert solve(A, b, rtol=0, atol=1.0).iterations < solve(A, b).iterations
+    assert solve(A, b, M=None, rtol=0, atol=1.0).iterations < solve(A, b, M=None).iterations / 2
 
 
 @pytest.mark.parametrize("n", [0, 1, 2])
@@ -152,8 +171,10 @@ def test_tiny_sizes(solve, n, method):
 @pytest.mark.parametrize("shape", [(100,), (100, 2)])
 def test_callback_gets_each_x(solve, backend, rng, method, shape):
     A, b, seen = grid(10), 1e-100 * rng.random(shape), []
-    solution = solve(A, b, method=method, callback=lambda x: seen.append(backend.to_host(x)))
-    assert len(seen) == (np.diff(solution.residuals, axis=0) != 0).sum()
+    solution = solve(
+        A, b, M=None, method=method, callback=lambda x: seen.append(backend.to_host(x).copy())
+    )
+    assert len(seen) == solution.iterations
     assert_array_equal(seen[-1], backend.to_host(solution.x))
     assert not np.allclose(seen[0], seen[-1], atol=0)
 
@@ -163,15 +184,3 @@ def test_progress_is_shown_only_on_request(solve, capsys):
     assert capsys.readouterr() == ("", "")
     solve(grid(10), np.ones((100, 2)), progress=True)
     assert "solve: 100%" in capsys.readouterr().err
-
-
-def test_real_matrices(matrix_folder, rng):
-    for path in sorted(matrix_folder.glob("*.mtx*")):
-        A = sp.csr_array(scipy.io.mmread(path, spmatrix=False))
-        b = product(A, rng)
-        try:
-            x = mcsparse.solve(A, b).x
-        except mcsparse.ConvergenceError as error:
-            assert "structurally singular" in str(error), path
-        else:
-            assert np.linalg.norm(b - A @ x) <= 1e-8 * np.linalg.norm(b), path

@@ -8,7 +8,7 @@ ctypedef fused number:
 
 cdef enum:
     MAX_BLOCKS = 64
-    N_SUMS = 8
+    N_SUMS = 9
     LINE = 16  # int64s that keep a counter on cache lines of its own
 
 
@@ -48,19 +48,3 @@ cdef inline void add_sum(Block* block, int slot, number value) noexcept nogil:
     else:
         block.sums[slot] += value.real
         block.sums[slot + 1] += value.imag
-
-
-cdef inline double squared(number z) noexcept nogil:
-    if number is double:
-        return z * z
-    else:
-        return z.real * z.real + z.imag * z.imag
-
-
-cdef inline number scaled(double factor, number z) noexcept nogil:
-    if number is double:
-        return factor * z
-    else:
-        z.real *= factor
-        z.imag *= factor
-        return z

@@ -10,13 +10,10 @@ from cpython.time cimport monotonic
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
-from mcsparse._cpu.parallel.atomics cimport add_fetch, load_acquire, store_release
+from mcsparse._cpu.parallel.atomics cimport add_fetch, load_acquire, store_release, yield_core
 
 from mcsparse._cpu.parallel import threads
 
-
-cdef extern from "<sched.h>" nogil:
-    int sched_yield()
 
 cdef enum:
     BLOCK_ROWS = 4096
@@ -61,7 +58,7 @@ cdef class Team:
                 elif spins and spins % SPINS_PER_YIELD == 0:
                     if monotonic() > deadline:
                         break
-                    sched_yield()
+                    yield_core()
             add_fetch(&self.counters[<int>HELPERS], -1)
 
     def dismiss(self):
@@ -101,7 +98,7 @@ cdef class Team:
             while load_acquire(&self.counters[<int>FINISHED]) < n_parts:
                 spins += 1
                 if spins % SPINS_PER_YIELD == 0:
-                    sched_yield()
+                    yield_core()
         memset(self.totals, 0, sizeof(self.totals))
         for part in range(n_parts):
             for slot in range(N_SUMS):

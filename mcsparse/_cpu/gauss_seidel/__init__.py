@@ -1,0 +1,1 @@
+"""Symmetric Gauss-Seidel by Eisenstat's trick: the order of the rows, packing and sweeps."""

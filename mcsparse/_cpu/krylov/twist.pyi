@@ -1,6 +1,0 @@
-import numpy as np
-
-_Order = tuple[np.ndarray, np.ndarray, tuple[int, int, int, int]]
-
-def twist_by_number(indptr: np.ndarray, indices: np.ndarray) -> tuple[_Order, int]: ...
-def twist_by_distance(indptr: np.ndarray, indices: np.ndarray) -> _Order: ...

@@ -1,0 +1,152 @@
+"""What each option would cost, in nanoseconds of a two-core machine.
+
+They come from the matrix alone: choices that depended on a clock or on `workers` would make results
+vary from run to run. Each `Option.cost` here yields cheap bounds before it pays for a closer one.
+"""
+
+import functools
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from mcsparse._backends import CPU
+from mcsparse._cpu.gauss_seidel.slabs import level_order
+from mcsparse._krylov.matrix import Matrix
+from mcsparse._precond.threshold_analysis import Elimination, analyze_elimination
+from mcsparse._sparse.csr import Csr
+
+_SMALLEST_REFUSED = 64e6  # bytes of a factor
+_METHOD_WORK = {"cg": 1.0, "bicgstab": 2.0, "gmres": 2.0}  # over that of CG
+_THRESHOLD_ITERATIONS = 100
+
+
+class Costs:
+    """The cost model of one matrix. It keeps what it learns, for the factorization to use."""
+
+    def __init__(self, A: Matrix, max_fill: float) -> None:
+        self.A, self._nnz = A, len(A.csr.data)
+        self._weight = 2.5 if A.dtype.kind == "c" else 1.0
+        self.max_entries = max(max_fill * self._nnz, _SMALLEST_REFUSED / A.dtype.itemsize)
+        work = self._weight * (self._nnz + 5 * A.n)
+        self._host_iteration = 0.3 * work + 0.2 * min(work, 1e5) + 8_000
+        self._iteration = self._host_iteration if A.backend is CPU else 0.007 * work + 50_000
+        self.is_inherited = False
+        self._analysis = 15 * self._nnz + 80 * A.n + 100_000
+
+    def inherit(self, other: "Costs") -> None:
+        """Keep what depends on the pattern alone, if that is the same."""
+        known = vars(other)
+        if "factored" not in known or self.A.n != other.A.n:
+            return
+        if all(map(np.array_equal, self.factored.pattern, other.factored.pattern)):
+            names = ["_levels", "elimination"] if self.symmetry == other.symmetry else ["_levels"]
+            vars(self).update({name: known[name] for name in names if name in known})
+            self.is_inherited = True
+
+    # What the estimates rest on.
+
+    @functools.cached_property
+    def factored(self) -> Csr:
+        """The matrix to factor: on the host, with floating parts pinned, and real if it can be."""
+        A = self.A.on_host
+        csr = A.csr if A.floating is None else A.floating.pinned(A.csr)
+        return csr._replace(data=csr.data.real.copy()) if self.A.is_real_as_complex else csr
+
+    @functools.cached_property
+    def symmetry(self) -> str:
+        A = self.A
+        if A.traits.hermitian:
+            return "hermitian"
+        if A.dtype.kind == "c":
+            blend = A.csr._replace(data=A.csr.data.real + 0.618 * A.csr.data.imag)
+            return "symmetric" if A.like(blend).traits.hermitian else "general"
+        return "general"
+
+    @property
+    def is_diffusion(self) -> bool:
+        """Whether constants are the smooth error, as multigrid needs."""
+        traits = self.A.traits
+        is_real = self.A.dtype.kind == "f" or self.A.is_real_as_complex
+        positives = 0.32 if traits.hermitian else 0.02
+        return is_real and traits.deficient_rows < 0.15 and traits.positives < positives
+
+    @functools.cached_property
+    def _levels(self) -> tuple[int, int]:
+        """The steps across A's graph, and the rows that it takes to cut the graph in half."""
+        return level_order(*self.factored.pattern, 0)[1:]
+
+    @property
+    def _guessed_flops(self) -> float:
+        """Right for a 3-D mesh, and high for others."""
+        return 3 * self._weight * self.A.n * self._levels[1] ** 1.5
+
+    @functools.cached_property
+    def elimination(self) -> Elimination:
+        return self.analyze(matching=None)
+
+    def analyze(self, matching: bool | None) -> Elimination:
+        """Dissection takes twice as long as minimum degree, and saves half the flops on a mesh."""
+        is_mesh = self._nnz > 200_000 and self._levels[0] > self.A.n**0.25
+        ordering = "dissection" if is_mesh and self._guessed_flops > 300 * self._analysis else "amd"
+        return analyze_elimination(self.factored, self.symmetry, ordering, matching, self.A.workers)
+
+    # The estimates.
+
+    def usual_iterations(self) -> float:
+        """A weak preconditioner carries news a step or so across the graph in each iteration."""
+        return (2 if self.A.backend is CPU else 4) * self._levels[0]
+
+    def weak_iteration(self, method: str) -> float:
+        return _METHOD_WORK[method] * self._iteration
+
+    def weak(self, method: str, n_columns: int) -> Iterator[float]:
+        """It is a hopeful estimate, since trying tells more and costs little."""
+        traits = self.A.traits
+        iterations = 7 / math.sqrt(max(traits.surplus, 1e-9))  # surplus bounds the eigenvalues
+        if iterations > 50 and self.A.backend is CPU:
+            depth = 2 * self.A.n / traits.band if 8 * traits.band < self.A.n else self._levels[0]
+            if traits.is_m_matrix and traits.contrast < 10:  # modified pivots then work well
+                depth = 5 * math.sqrt(depth)
+            elif self.is_diffusion and traits.contrast > 100:
+                depth *= 5
+            iterations = min(iterations, depth) if traits.band > 2 else 2
+        elif self.A.backend is not CPU:
+            iterations = 20
+        yield 8 * self._iteration + n_columns * iterations * self.weak_iteration(method)
+
+    def multigrid_iteration(self, method: str) -> float:
+        return 5 * _METHOD_WORK[method] * self._host_iteration
+
+    def multigrid(self, method: str, n_columns: int) -> Iterator[float]:
+        cycles = 15 * _together(n_columns) * self.multigrid_iteration("cg")
+        yield 500_000 + 50 * self._host_iteration + cycles
+
+    def complete_iteration(self) -> float:
+        return self._weight * self.elimination.entries * 0.7 + 20 * self.A.n + self._host_iteration
+
+    def complete(self, n_columns: int) -> Iterator[float]:
+        if "elimination" not in vars(self):
+            least = (
+                self._analysis + 10 * self._nnz + 3 * self._host_iteration * _together(n_columns)
+            )
+            yield least
+            # The guess can be far too high, so analyse once that costs little beside iterating.
+            yield min(least + self._guessed_flops / 200, 5 * least)
+        entries, flops = self.elimination.entries, self.elimination.flops
+        sweeps = (1 + _together(n_columns)) * self.complete_iteration()
+        cost = 10 * self._nnz + 4 * self._weight * entries + flops / 60 + sweeps + 100_000
+        yield cost if entries <= self.max_entries else math.inf
+
+    def threshold_iteration(self, fill: float) -> float:
+        return (2 + 2 * fill) * self._host_iteration
+
+    def threshold(self, fill: float, n_columns: int) -> Iterator[float]:
+        """For a factor of about `fill` times A's entries."""
+        iterations = _THRESHOLD_ITERATIONS * _together(n_columns) * self.threshold_iteration(fill)
+        yield self._analysis + 20 * fill**2 * self._weight * self._nnz + iterations
+
+
+def _together(n_columns: int) -> float:
+    """Columns that share their sweeps cost this many single ones."""
+    return 1 + (n_columns - 1) / 3

@@ -1,0 +1,33 @@
+"""One way to solve a system, as the search sees it."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from mcsparse._krylov.stopping import WEAK_GUARD
+from mcsparse._operators.base import Operator
+
+
+def _never(n_columns: int) -> Iterator[float]:
+    yield math.inf
+
+
+class Option(NamedTuple):
+    """A method and a preconditioner. Costs are in the unit of `auto.costs`."""
+
+    method: str
+    name: str  # of the preconditioner
+    build: Callable[[], Operator | None]
+    # Of set-up and solving, for this many columns: cheap lower bounds first, then the estimate.
+    cost: Callable[[int], Iterator[float]] = _never
+    iteration_cost: Callable[[], float] = float  # for one column
+    usual_iterations: Callable[[], float] = float  # that a residual may take to start falling
+    guard: float = WEAK_GUARD
+    is_complete: bool = False  # a direct factorization
+    is_final: bool = False  # nothing later would be faster, so let it take its time
+    is_reusable: bool = False  # dear enough to build that it may serve a related matrix
+    serves_blocks: bool = True
+
+    def is_cheaper(self, than: float, n_columns: int) -> bool:
+        """It estimates no more closely than it must to tell."""
+        return all(cost < than for cost in self.cost(n_columns))

@@ -1,0 +1,31 @@
+"""A preconditioner for GPU arrays that does its work on the host."""
+
+from typing import Any
+
+from mcsparse._arguments import Array
+from mcsparse._backends import CUDA
+from mcsparse._operators.base import Operator
+from mcsparse._stored import Content, Stored
+
+
+class OnHost(Stored, Operator, tag="on host"):
+    """A linear operator that copies its operand to the host, applies `M`, and copies back.
+
+    A complete factor has thousands of levels and is applied twice, so moving it would not pay.
+    """
+
+    _backend = CUDA
+
+    def __init__(self, M: Operator) -> None:
+        super().__init__(M.dtype, M.shape)
+        self._M = M
+
+    def _solve(self, x: Any, out: Array | None, trans: str) -> Array:
+        result = self._M._solve(CUDA.to_host(self._checked(x, out)), None, trans)
+        return self._delivered(CUDA.xp.asarray(result), out)
+
+    def _content(self) -> Content:
+        return {"M": self._M}
+
+    def _restore(self, content: Content) -> None:
+        OnHost.__init__(self, **content)
