@@ -17,6 +17,7 @@ from mcsparse._backends import Backend
 from mcsparse._sparse.csr import Csr
 
 MAX_WIDTH = 32
+FLOOR = 0.1  # a row-wise backward error adds this share of the largest unknown to each
 
 # A number for each column, which may stay on the device. The methods only pass it back, `read` it,
 # or call its `conjugate()`, all within `check_interval + 1` iterations.
@@ -177,9 +178,16 @@ class System(Vectors, Multiplier, Protocol):
         """A counts as Hermitian if it is so to this relative tolerance."""
 
     def measure(
-        self, b: Array, x: Array, previous: Array | None, r: Array, floors: float | Array
+        self, b: Array, x: Array, previous: Array | None, r: Array, units: Array | None
     ) -> list[Measures]:
-        """r = b - A x. A number for `floors` multiplies max |x| and each row's 1-norm."""
+        """r = b - A x.
+
+        The floors are |A| times `FLOOR` max |x|. Given a unit for each unknown, they are also at
+        most what the same gives in those units.
+        """
+
+    def equilibrium(self) -> Array:
+        """The largest entry of each row, and of each column once the rows are divided by theirs."""
 
     def components(self, hermitian: bool, tolerance: float) -> Array | None:
         """For each row, the first of its connected component.

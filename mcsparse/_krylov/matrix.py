@@ -10,13 +10,11 @@ from mcsparse._arguments import Array
 from mcsparse._backends import CPU, Backend
 from mcsparse._krylov.columns import ColumnUpdates, UnfusedMultiplier
 from mcsparse._krylov.floating import BALANCE, FloatingParts, find_floating_parts
-from mcsparse._krylov.interface import Measures, Traits, Vectors, column_maxima, vector_kernels
+from mcsparse._krylov.interface import Measures, Traits, Vectors, vector_kernels
 from mcsparse._krylov.methods import Space
 from mcsparse._sparse.csr import Csr
 
 SAFE_SIZE = 1e40  # sizes from its inverse up to it leave room for inner products
-# A row's backward error counts each unknown as at least this share of the largest.
-_FLOOR = 0.1
 
 
 def times_power_of_two(value: Array, exponent: int) -> Array:
@@ -119,43 +117,35 @@ class Matrix(LinearMap):
     def measure(
         self, b: Array, x: Array, previous: Array | None, r: Array, is_precise: bool
     ) -> list[Measures]:
-        floors = self._floors(x) if self.traits.is_badly_scaled else _FLOOR
         if not is_precise:
-            return self.system.measure(b, x, previous, r, floors)
-        to_host, host_r = self.backend.to_host, np.empty(r.shape, r.dtype)
-        operands = [None if each is None else to_host(each) for each in (b, x, previous)]
-        floors = to_host(floors) if self.traits.is_badly_scaled else floors
-        system: Any = self.on_host.system
-        measures = system.measure(*operands, host_r, floors, compensated=True)
+            return self.system.measure(b, x, previous, r, self._units)
+        host_r = np.empty(r.shape, r.dtype)
+        operands = [
+            None if each is None else self.backend.to_host(each) for each in (b, x, previous)
+        ]
+        host: Any = self.on_host
+        measures = host.system.measure(*operands, host_r, host._units, compensated=True)
         r[...] = self.backend.xp.asarray(host_r)
         return measures
 
-    def _floors(self, x: Array) -> Array:
-        """From the largest unknown in the caller's units or in balanced ones, whichever is less."""
-        xp, sizes = self.backend.xp, abs(x).reshape(self.n, -1)
-        norms, units, balanced_norms = self._units
-        balanced = balanced_norms * column_maxima(xp, sizes / units)
-        return _FLOOR * xp.minimum(norms * column_maxima(xp, sizes), balanced)
-
     @functools.cached_property
-    def _units(self) -> tuple[Array, Array, Array]:
-        """As columns: the rows' 1-norms, a unit for each unknown, and the 1-norms in those."""
-        xp, sizes = self.backend.xp, self.csr._replace(data=abs(self.csr.data))
+    def _units(self) -> Array | None:
+        """A size for each unknown at which its column is like the others, unless 1 will do."""
+        if not self.traits.is_badly_scaled:
+            return None
         if self.traits.may_be_definite:
-            largest = xp.sqrt(abs(self.traits.diagonal))
-        else:
-            largest = xp.zeros(self.n)
-            scaled = sizes.data / self.row_sizes[sizes.pattern.rows(xp)]
-            xp.maximum.at(largest, sizes.indices, scaled)
-        units, absolute = 1 / xp.where(largest > 0, largest, 1), sizes.to_library()
-        return (absolute @ xp.ones(self.n))[:, None], units[:, None], (absolute @ units)[:, None]
+            return abs(self.traits.diagonal) ** -0.5
+        return 1 / self._equilibrium[1]
+
+    @property
+    def row_sizes(self) -> Array:
+        return self._equilibrium[0]
 
     @functools.cached_property
-    def row_sizes(self) -> Array:
-        xp = self.backend.xp
-        largest = xp.zeros(self.n)
-        xp.maximum.at(largest, self.csr.pattern.rows(xp), abs(self.csr.data))
-        return xp.where(largest > 0, largest, 1)
+    def _equilibrium(self) -> Array:
+        maxima = self.system.equilibrium()
+        maxima[maxima == 0] = 1
+        return maxima
 
     @functools.cached_property
     def floating(self) -> FloatingParts | None:

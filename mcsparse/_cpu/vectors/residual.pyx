@@ -22,6 +22,7 @@ cdef enum:  # the fields of `_krylov.interface.Measures`: sums of squares, then 
     RHS_ROWWISE
     SIZE
     CHANGE
+    SIZE_IN_UNITS  # which is not one of them
     N_MEASURES
 
 cdef enum:
@@ -34,13 +35,14 @@ cdef struct Job:
     void* b
     void* x
     void* previous
-    double* floors  # for each row and column; without them, `floor` times the row's 1-norm
+    double* units
     double floor[MAX_WIDTH]
+    double floor_in_units[MAX_WIDTH]
     bint compensated
     double* partial
 
 
-def measure(Team team, A, b, x, previous, r, double share, floors, bint compensated):
+def measure(Team team, A, b, x, previous, r, double share, units, bint compensated):
     """r = b - A x; return the measures of each column."""
     cdef Job job
     cdef Py_ssize_t width = 1 if b.ndim == 1 else b.shape[1], k
@@ -50,13 +52,14 @@ def measure(Team team, A, b, x, previous, r, double share, floors, bint compensa
     job.A, job.width, job.compensated = as_rows(A), width, compensated
     job.b, job.x = team.address(b, width), team.address(x, width)
     job.previous = NULL if previous is None else team.address(previous, width)
-    job.floors = NULL if floors is None else <double*>start_of(floors)
+    job.units = NULL if units is None else <double*>start_of(units)
     job.partial = &partial[0, 0, 0]
     team.run(sizes, job.x, &job)
     for k in range(width):
         job.floor[k] = share * total(partial, SIZE, k)
+        job.floor_in_units[k] = share * total(partial, SIZE_IN_UNITS, k)
     team.run(residual, team.address(r, width), &job)
-    return [[total(partial, field, k) for field in range(N_MEASURES)] for k in range(width)]
+    return [[total(partial, field, k) for field in range(SIZE_IN_UNITS)] for k in range(width)]
 
 
 cdef double total(const double[:, :, ::1] partial, int field, Py_ssize_t k) noexcept:
@@ -74,14 +77,16 @@ cdef void sizes_block(const number* x, const Job* job, Block* block) noexcept no
     cdef const number* previous = <number*>job.previous
     cdef double* out = job.partial + block.index * N_MEASURES * MAX_WIDTH
     cdef Py_ssize_t row, k, width = job.width
-    cdef double size, change
+    cdef double size, change, in_units
     for k in range(width):
-        size = change = 0
+        size = change = in_units = 0
         for row in range(block.start, block.stop):
             size = max(size, abs1(x[row * width + k]))
+            if job.units != NULL:
+                in_units = max(in_units, abs1(x[row * width + k]) / job.units[row])
             if previous != NULL:
                 change = max(change, abs1(x[row * width + k] - previous[row * width + k]))
-        out[SIZE * MAX_WIDTH + k] = size
+        out[SIZE * MAX_WIDTH + k], out[SIZE_IN_UNITS * MAX_WIDTH + k] = size, in_units
         out[CHANGE * MAX_WIDTH + k] = size if previous == NULL else change
 
 
@@ -113,13 +118,15 @@ cdef inline void residual_lanes(int lanes, Py_ssize_t width, bint compensated, n
     cdef const number* b = <number*>job.b + row * width + first
     cdef const number* x
     cdef number a, lost = 0
-    cdef double largest = DBL_MIN, norm = 0, size, rhs, floor, weight
+    cdef double largest = DBL_MIN, norm = 0, norm_in_units = 0, size, rhs, floor, weight
     cdef Py_ssize_t entry, k
     for k in range(lanes):
         values[k], terms[k] = b[k], abs1(b[k]) + DBL_MIN
     for entry in range(job.A.indptr[row], job.A.indptr[row + 1]):
         a, x = (<number*>job.A.data)[entry], <number*>job.x + job.A.indices[entry] * width + first
         largest, norm = max(largest, abs1(a)), norm + abs1(a)
+        if job.units != NULL:
+            norm_in_units += abs1(a) * job.units[job.A.indices[entry]]
         for k in range(lanes):
             terms[k] += abs1(a) * abs1(x[k])
             if compensated:
@@ -137,10 +144,9 @@ cdef inline void residual_lanes(int lanes, Py_ssize_t width, bint compensated, n
         weight = 1 / terms[k]
         raise_to(&out[COMPONENTWISE * MAX_WIDTH + k], size * weight)
         raise_to(&out[RHS_COMPONENTWISE * MAX_WIDTH + k], rhs * weight)
-        if job.floors == NULL:
-            floor = norm * job.floor[first + k]
-        else:
-            floor = job.floors[row * width + first + k]
+        floor = norm * job.floor[first + k]
+        if job.units != NULL:
+            floor = min(floor, norm_in_units * job.floor_in_units[first + k])
         weight = 1 / (terms[k] + floor)
         raise_to(&out[ROWWISE * MAX_WIDTH + k], size * weight)
         raise_to(&out[RHS_ROWWISE * MAX_WIDTH + k], rhs * weight)

@@ -1,11 +1,14 @@
 """Everything that `solve` wants to know about a matrix, from one pass over it."""
 
+from libc.float cimport DBL_MIN
 from libc.math cimport INFINITY, fabs
 from libc.stdint cimport int32_t, uint32_t
 
 from mcsparse._cpu.vectors.rows cimport Rows, as_rows, find_entry
 from mcsparse._cpu.parallel.team cimport Block, Kernel, Team, number
 from mcsparse._cpu.scalars cimport abs1, complex128, real_part
+
+import numpy as np
 
 cdef enum Sum:
     ASYMMETRY
@@ -116,3 +119,29 @@ cdef inline void describe_row(const Rows* A, const number* data, Py_ssize_t row,
         sums[<int>DOMINANCE] += sizes
         sums[<int>POSITIVES] += (sizes + signed) / 2
         sums[<int>DEFICIENT] += signed < -1.02
+
+
+def equilibrium(A):
+    """The largest entry of each row, and of each column once the rows are divided by theirs."""
+    cdef Rows rows = as_rows(A)
+    maxima = np.zeros((2, A.n))
+    if A.data.dtype.kind == "c":
+        find_maxima[complex128](&rows, <complex128*>rows.data, maxima)
+    else:
+        find_maxima[double](&rows, <double*>rows.data, maxima)
+    return maxima
+
+
+cdef void find_maxima(const Rows* A, const number* data, double[:, ::1] maxima) noexcept:
+    cdef Py_ssize_t row, entry, column
+    cdef double largest
+    cdef double* columns = &maxima[1, 0]
+    with nogil:
+        for row in range(maxima.shape[1]):
+            largest = 0
+            for entry in range(A.indptr[row], A.indptr[row + 1]):
+                largest = max(largest, abs1(data[entry]))
+            maxima[0, row], largest = largest, 1 / max(largest, DBL_MIN)
+            for entry in range(A.indptr[row], A.indptr[row + 1]):
+                column = A.indices[entry]
+                columns[column] = max(columns[column], largest * abs1(data[entry]))
