@@ -76,13 +76,18 @@ def _checksum(value: Any, crc: int = 0) -> int:
         return crc
     if value is None or isinstance(value, int | str):
         return zlib.crc32(str(value).encode(), crc)
+    if isinstance(value, float | complex):  # as text, since a pickle may drop a NaN's sign
+        return zlib.crc32(str(complex(value)).encode(), crc)
     if is_on_device(value) and hasattr(value, "strides"):
         value = backend_of(value=value).to_host(value)
-    if type(value) is np.ndarray or isinstance(value, float | complex | np.number):
+    if type(value) is np.ndarray or isinstance(value, np.number):
         array = np.asarray(value)
         array = np.asarray(array, array.dtype.newbyteorder("<"), order="C")
         if not array.dtype.hasobject:
-            return zlib.crc32(array.reshape(-1).view(np.uint8).data, _checksum((array.dtype.str, array.shape), crc))
+            return zlib.crc32(
+                array.reshape(-1).view(np.uint8).data,
+                _checksum((array.dtype.str, array.shape), crc),
+            )
     return crc
 
 

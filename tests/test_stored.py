@@ -62,3 +62,11 @@ def test_format_1_has_no_checksum_but_its_indices_are_checked():
         else:
             assert all((stored[name] @ B[:9]).shape == (9,) for name in ("ic", "ilu", "triangle"))
     assert n_refused > 50
+
+
+@pytest.mark.parametrize("make", OPERATORS.values(), ids=OPERATORS)
+def test_read_only_buffers_serve(make):
+    """Dask sends arrays outside the pickle, and they may arrive read-only."""
+    buffers = []
+    stream = pickle.dumps(M := make(), 5, buffer_callback=buffers.append)
+    assert_array_equal(pickle.loads(stream, buffers=map(bytes, buffers)) @ B, M @ B)

@@ -2,6 +2,8 @@
 
 import gc
 import math
+import subprocess
+import sys
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -115,3 +117,33 @@ def test_dasks_threads_get_one_worker_each(eight_cores):
     assert dask.delayed(counts)().compute(scheduler="synchronous") == (8, 3)
     with ThreadPoolExecutor() as pool:
         assert pool.submit(counts).result() == (8, 3)
+
+
+NO_NEW_THREADS = """
+import threading, numpy as np, mcsparse
+
+B, ready, wrong = np.ones((200, 2000)), threading.Barrier(3), []
+
+def solve():
+    return mcsparse.solve_tridiagonal(-1.0, 3 * B, -1.0, B, axis=0, out=0 * B, workers=2)
+
+def call_often():
+    ready.wait()
+    wrong.extend((solve()[::-50] != wanted).any() for _ in range(20))
+
+wanted = solve()[::-50]
+callers = [threading.Thread(target=call_often) for _ in range(2)]
+for caller in callers:
+    caller.start()
+threading.stack_size(1 << 46)
+ready.wait()
+for caller in callers:
+    caller.join()
+print(len(wrong), sum(wrong))
+"""
+
+
+@pytest.mark.caps_memory
+def test_every_result_is_whole_when_no_thread_can_start():
+    run = subprocess.run([sys.executable, "-P", "-c", NO_NEW_THREADS], capture_output=True)
+    assert run.stdout.split() == [b"40", b"0"], run.stderr

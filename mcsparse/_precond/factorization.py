@@ -61,7 +61,6 @@ class CsrFactor:
 
     def __init__(self, plan: PatternPlan, factor: SparseFactor, kind: str, owns_plan: bool) -> None:
         self._plan, self._factor, self._kind, self._owns_plan = plan, factor, kind, owns_plan
-        self._backend = backend_of(indptr=plan.indptr)
         self.dtype, self.apply = factor.dtype, factor.apply
 
     @property
@@ -75,8 +74,8 @@ class CsrFactor:
         return int(stored_entries(self._plan, self._kind).sum())
 
     def export(self) -> Csr:
-        plan = self._plan
-        whole = Csr(plan.indptr, plan.indices, self._factor.export(), self._backend)
+        plan, backend = self._plan, backend_of(indptr=self._plan.indptr)
+        whole = Csr(plan.indptr, plan.indices, self._factor.export(), backend)
         return whole.select(stored_entries(plan, self._kind))
 
 

@@ -9,6 +9,7 @@ A factor is stored as unit triangles and a diagonal row scale S:
     "lower", "upper"    A = S^-1 T
 """
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple, Protocol, cast
 
@@ -165,5 +166,6 @@ class SparseKernels(Protocol):
         """Rows by colour, then by number. Rows of one colour do not depend on each other."""
 
 
+@functools.cache
 def sparse_kernels(backend: Backend) -> SparseKernels:
     return cast(SparseKernels, backend.kernels("sparse"))

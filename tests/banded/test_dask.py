@@ -1,6 +1,5 @@
 """Dask arrays stay lazy, and give what NumPy arrays give."""
 
-
 import numpy as np
 import pytest
 
