@@ -1,6 +1,12 @@
 """Incomplete factorizations, sparse triangular solves and batched banded solvers for SciPy."""
 
 from mcsparse._banded.factor import BandedFactor
+from mcsparse._banded.general import (
+    factor_banded,
+    factor_block_tridiagonal,
+    solve_banded,
+    solve_block_tridiagonal,
+)
 from mcsparse._banded.public import (
     factor_pentadiagonal,
     factor_tridiagonal,
@@ -28,6 +34,8 @@ __all__ = [
     "TriangularSolver",
     "ZeroPivotError",
     "analyze",
+    "factor_banded",
+    "factor_block_tridiagonal",
     "factor_pentadiagonal",
     "factor_tridiagonal",
     "ichol",
@@ -36,6 +44,8 @@ __all__ = [
     "ilu0",
     "linear_solver",
     "solve",
+    "solve_banded",
+    "solve_block_tridiagonal",
     "solve_pentadiagonal",
     "solve_triangular",
     "solve_tridiagonal",

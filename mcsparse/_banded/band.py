@@ -29,9 +29,9 @@ METHODS = ("pivot", "qr", "nopivot")
 SOLVED = 0
 FAILED = 1  # its part of `out` is NaN
 DOUBTFUL = 2  # its part of `out` holds a finite answer, which may have no correct digit
-UNSOLVED = 3  # its part of `out` is untouched, for review.py to fill
+UNSOLVED = 3  # review.py is to solve it; if `out` is `B`, its right-hand side is still there
 
-# A system is doubtful, at the least, where eps * max|x| > max|b| / MARGIN.
+# A system is doubtful where its matrix amplifies some right-hand side by 1 / (MARGIN * eps).
 MARGIN = 64
 
 
@@ -84,8 +84,7 @@ class Band(NamedTuple):
 class Factorization(Protocol):
     """A back end's factors of a `Band`, in whatever layout suits it. Never pickled."""
 
-    # Over the band's batch axes, for any right-hand side that the back end likes; one that is not
-    # zero finds more. review.py judges each matrix that is neither SOLVED nor FAILED.
+    # Over the band's batch axes. review.py judges each matrix that is neither SOLVED nor FAILED.
     status: Array
 
     @property

@@ -14,6 +14,7 @@ from mcsparse._arguments import (
     check_flag,
     check_out,
     check_workers,
+    may_overlap,
     value_dtype,
 )
 from mcsparse._backends import CPU, Backend, backend_of
@@ -163,13 +164,13 @@ def copy(backend: Backend, array: Array, dtype: np.dtype) -> Array:
 def take_out(backend: Backend, out: Any, B: Array) -> tuple[Array, Array]:
     """The checked `out`, and `B` as either that very array or one apart from it."""
     out = check_out(out, B.shape, B.dtype, backend)
-    in_place = B is out or (backend.xp.may_share_memory(B, out) and _is_same_view(B, out))
+    in_place = B is out or (may_overlap(B, out) and _is_same_view(B, out))
     return out, out if in_place else separate(backend, B, out)
 
 
 def separate(backend: Backend, array: Array, out: Array) -> Array:
     """`array`, or a copy if writing `out` could change it."""
-    return copy(backend, array, array.dtype) if backend.xp.may_share_memory(array, out) else array
+    return copy(backend, array, array.dtype) if may_overlap(array, out) else array
 
 
 def _is_same_view(a: Array, b: Array) -> bool:

@@ -64,15 +64,19 @@ def _numerical_cause(A: Matrices, b: np.ndarray | None, method: str) -> str:
         return "the matrix needs pivoting, which method='nopivot' forbids; use method='pivot'"
     if not singular and b is None:
         return "B, which out has overwritten, held NaN or inf, or the solution is out of range"
-    if not singular and b is not None and not np.isfinite(review.solve_carefully(A, b)).all():
-        return f"the solution overflows {b.dtype}"
+    if (
+        not singular
+        and b is not None
+        and not np.isfinite(review.solve_carefully(A, b).astype(A.dtype)).all()
+    ):
+        return f"the solution overflows {A.dtype}"
     if len(empty := np.argwhere(~A.entries.any((0, 1, 4)))):
         row = (
             empty[0, 0] if A.entries.shape[-1] == 1 else f"{empty[0, 1]} of block row {empty[0, 0]}"
         )
         return f"the matrix is singular, since row {row} is zero; give it a diagonal entry of 1"
     return (
-        f"the matrix is singular to {A.entries.dtype} rounding, so no digit of a solution would be "
+        f"the matrix is singular to {A.dtype} rounding, so no digit of a solution would be "
         "right. If a constant can be added to the solution, as with Neumann or periodic ends, pin "
         "one unknown: replace its equation by x[i] = 0"
     )

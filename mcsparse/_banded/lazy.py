@@ -13,7 +13,6 @@ from mcsparse._backends import is_on_device
 from mcsparse._banded import arrange, driver, shapes
 from mcsparse._banded.driver import Options
 from mcsparse._banded.shapes import Kind, Shape
-from mcsparse._cpu.parallel import threads
 
 
 def is_lazy(*values: Any) -> bool:
@@ -58,8 +57,7 @@ def solve(kind: Kind, operands: Sequence[Any], options: Options, out: Any) -> An
         arguments += (
             (value, None) if np.isscalar(value) else (_chunked(value, index, chunks), index)
         )
-    blocks = math.prod(map(len, chunks.values()))
-    task = _Task(kind, options._replace(axis=axis), sizes, indices, blocks)
+    task = _Task(kind, options._replace(axis=axis), sizes, indices)
     return da.blockwise(
         task,
         indices[-1],
@@ -79,7 +77,6 @@ class _Task:
     options: Options
     shapes: tuple[Shape, ...]  # of the whole operands
     indices: list[tuple[int, ...]]
-    blocks: int
 
     def __call__(self, *arguments: Any) -> Any:
         names, options = (*self.kind.names, "B"), self.options
@@ -93,11 +90,7 @@ class _Task:
                 lengths.get(label, n) if n > 1 else n for label, n in zip(index, shape, strict=True)
             ]
             arrays[k] = backend.xp.broadcast_to(arrays[k], tuple(own))
-        options = options._replace(
-            # Dask runs the blocks side by side, so each takes only its share of the cores.
-            workers=options.workers or max(threads.count(None, sys.maxsize) // self.blocks, 1),
-            corner=tuple(int(each[0]) for each in positions),
-        )
+        options = options._replace(corner=tuple(int(each[0]) for each in positions))
         return driver.solve(self.kind, backend, arrays, options, None)
 
 

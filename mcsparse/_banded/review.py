@@ -24,11 +24,11 @@ def review_solutions(backend: Backend, band: Band, B: Array, X: Array, status: A
             with np.errstate(all="ignore"):
                 A = part.matrices()
                 if state == UNSOLVED:
-                    x = solve_carefully(A, part.vectors(B), band.method)
+                    x = solve_carefully(A, part.vectors(B), band.method).astype(A.dtype)
                 else:
                     x = part.vectors(X)
                 bad = ~_is_finite(x)
-                bad[~bad] = is_singular(A.select(~bad), x[~bad])
+                bad[~bad] = is_singular(A.select(~bad), x[~bad].astype(A.entries.dtype))
             failed[None][(np.zeros(len(bad), np.intp), *part.positions.T)] = bad
             if state == UNSOLVED:
                 Selection(backend, band, status.shape, part.positions[~bad]).write(X, x[~bad])
@@ -55,7 +55,7 @@ def solve_carefully(A: Matrices, b: np.ndarray, method: str = "pivot") -> np.nda
     info = np.finfo(b.dtype)
     scales = A.row_scales()
     A, b = A.scaled(scales), b * scales
-    x = A.solve(b, method)
+    x = A.solve(b, "nopivot" if method == "nopivot" else "pivot")
     error, sizes = _backward_error(A, b, x)
     if method == "nopivot":  # no scaling changes its answer
         x[~(error <= np.sqrt(info.eps))] = np.nan
@@ -66,7 +66,7 @@ def solve_carefully(A: Matrices, b: np.ndarray, method: str = "pivot") -> np.nda
             break
         weights = reciprocal_power(sizes[poor] if attempt else scales[poor])
         weights = np.maximum(weights / _largest(weights)[:, None, None], info.tiny / info.eps**2)
-        again = A.select(poor).scaled(weights).solve(b[poor] * weights, method)
+        again = A.select(poor).scaled(weights).solve(b[poor] * weights, "pivot")
         new_error, new_sizes = _backward_error(A.select(poor), b[poor], again)
         better = new_error < error[poor]
         x[poor[better]], error[poor[better]] = again[better], new_error[better]
@@ -93,7 +93,7 @@ def cannot_eliminate(A: Matrices, method: str) -> np.ndarray:
 
 def _loses_every_digit(A: Matrices, x: np.ndarray) -> np.ndarray:
     """The rule of band.py. What overflows tells nothing, and so passes."""
-    eps = np.finfo(x.dtype).eps
+    eps = np.finfo(A.dtype).eps
     x = abs(x)
     x = x / _largest(x)[:, None, None]
     unit = np.zeros(x.shape, A.entries.dtype)

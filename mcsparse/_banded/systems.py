@@ -21,6 +21,7 @@ class Matrices(NamedTuple):
     entries: np.ndarray
     lower: int
     periodic: bool
+    dtype: np.dtype  # the caller's; the entries are in double precision, which has room to spare
 
     def select(self, systems: np.ndarray) -> "Matrices":
         return self._replace(entries=self.entries[:, systems])
@@ -39,7 +40,7 @@ class Matrices(NamedTuple):
     def transposed(self) -> "Matrices":
         moved = [np.roll(each, k, 1) for k, each in enumerate(self.entries, -self.lower)]
         entries = np.stack(moved[::-1]).swapaxes(-1, -2)
-        return Matrices(entries, len(moved) - 1 - self.lower, self.periodic)
+        return self._replace(entries=entries, lower=len(moved) - 1 - self.lower)
 
     def times(self, x: np.ndarray) -> np.ndarray:
         product = np.zeros_like(x)
@@ -70,6 +71,7 @@ class Selection:
         self, backend: Backend, band: Band, batch: tuple[int, ...], positions: Array
     ) -> None:
         self._backend, self._band, self._batch, self.positions = backend, band, batch, positions
+        self._wide_dtype = np.promote_types(band.diagonals[0].dtype, np.float64)
         # A first axis of length 1 lets a batch without axes be indexed like any other.
         columns = (np.zeros(len(positions), np.intp), *positions.T)
         self._index = tuple(map(backend.xp.asarray, columns))
@@ -84,17 +86,18 @@ class Selection:
     def matrices(self) -> Matrices:
         band, m, p = self._band, self._band.m, self._band.block
         shape = (len(band.diagonals), len(self.positions), m, p, p)
-        entries, point = np.zeros(shape, band.diagonals[0].dtype), 2 * band.point_shape
+        entries, point = np.zeros(shape, self._wide_dtype), 2 * band.point_shape
         for offset, diagonal, target in zip(band.offsets, band.diagonals, entries, strict=True):
             length = diagonal.shape[-1 - len(point)] if diagonal.ndim > len(point) else m
             values = self._take(diagonal, (length, *point)).reshape(shape[1], length, p, p)
             inside = slice(None) if band.periodic else slice(max(-offset, 0), max(m - offset, 0))
             target[:, inside] = values[:, inside] if length == m else values
-        return Matrices(entries, band.lower, band.periodic)
+        return Matrices(entries, band.lower, band.periodic, band.diagonals[0].dtype)
 
     def vectors(self, array: Array) -> np.ndarray:
         band = self._band
-        return self._take(array, (band.m, *band.point_shape)).reshape(-1, band.m, band.block)
+        values = self._take(array, (band.m, *band.point_shape))
+        return values.reshape(-1, band.m, band.block).astype(self._wide_dtype, copy=False)
 
     def write(self, array: Array, vectors: np.ndarray) -> None:
         values = vectors if self._band.block > 1 else vectors[..., 0]

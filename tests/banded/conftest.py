@@ -45,6 +45,12 @@ class Solver:
         factor = {3: mcsparse.factor_tridiagonal, 5: mcsparse.factor_pentadiagonal}[len(diagonals)]
         return factor(*map(self.put, diagonals), **options)
 
+    def call(self, name, *arguments, **options):
+        """Any public function. A tuple among the arguments is a sequence of operands."""
+        placed = [tuple(map(self.put, x)) if type(x) is tuple else self.put(x) for x in arguments]
+        result = getattr(mcsparse, name)(*placed, **options)
+        return self.get(result) if name.startswith("solve") else result
+
     def apply(self, factor, B, **options):
         return self.get(factor.solve(self.put(B), **options))
 
@@ -72,6 +78,11 @@ def solver(request):
     isa.select(request.param)
     yield Solver(np)
     isa.select(before)
+
+
+@pytest.fixture
+def solver_on_host():
+    return Solver(np)
 
 
 @pytest.fixture(params=["pivot", "qr", "nopivot"])

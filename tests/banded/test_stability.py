@@ -93,8 +93,8 @@ def test_hard_types(solver, hard, reach, method, periodic, path, rng):
             # LAPACK itself reaches 32 on the long (1, 1e-8, 1).
             limit = 64 if path == "long" else 16
             assert backward_error(kept, x[good], B[good], periodic) < limit
-    # A few types are singular when wrapped or repeated, or have solutions that overflow.
-    assert failures <= (3 * reach if periodic or path == "long" else 0)
+    # Dorr's matrix is singular to rounding. A few more are when wrapped or repeated, or overflow.
+    assert failures <= (1 + 3 * reach if periodic or path == "long" else 1)
 
 
 @pytest.mark.parametrize("shape", [(40,), (35, 40), (70_000,)])

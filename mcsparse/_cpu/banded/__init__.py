@@ -1,9 +1,9 @@
-"""Banded solves on the CPU: by tiles of systems, from a stored factor, or by partition."""
+"""Banded solves on the CPU: by tiles of systems, from a stored factor, by partition or LAPACK."""
 
 import numpy as np
 
-from mcsparse._banded.band import Band
-from mcsparse._cpu.banded import partition, tiles
+from mcsparse._banded.band import FAILED, SOLVED, Band
+from mcsparse._cpu.banded import partition, tiles, wide
 
 Array = np.ndarray
 
@@ -14,19 +14,26 @@ _LONGEST_REPLAYED = 250_000  # beyond, partition solves for one vector faster th
 
 def solve(band: Band, B: Array, out: Array, workers: int | None, report: bool) -> Array | None:
     """See `BandedKernels.solve`."""
-    systems = B.size // band.m
+    systems = B.size // (band.m * band.block)
+    if len(band.diagonals) * band.block > 5 and wide.pays(band, tiles.batch_of(band, B)):
+        return wide.solve(band, B, out)
     if systems >= _FEWEST_SHARING and B.size >= _SMALLEST_SHARED and tiles.is_one_matrix(band):
-        failed = tiles.solve(band, B, out, workers, tiles.record(band))
+        stored, status = tiles.record(band)
+        if status <= FAILED:
+            return tiles.replay(band, stored, B, out, workers, report)
     elif partition.pays(band, systems):
-        failed = partition.solve(band, B, out, workers)
-    else:
-        failed = tiles.solve(band, B, out, workers)
-    return _is_nan(out) if failed else None
+        return partition.solve(band, B, out, workers, report)
+    return tiles.run(tiles.new_job(band, B, out, report), workers)
 
 
 def solve_unscaled(band: Band, x: Array) -> None:
-    """Solve in place, in the natural order, with the rows as they are."""
-    tiles.solve(band, x, x, 1)
+    """Solve in place, in the natural order, with the rows as they are. A zero pivot gives NaN."""
+    if wide.pays(band, tiles.batch_of(band, x)):
+        wide.solve(band, x, x, equilibrates=False)
+    else:
+        job = tiles.new_job(band, x, x)
+        job.keep_scales()
+        tiles.run(job, 1)
 
 
 def factor(band: Band, workers: int | None) -> "Factor":
@@ -38,28 +45,34 @@ class Factor:
     """Only one matrix's factor is stored: those of a batch are slower to read than to compute."""
 
     def __init__(self, band: Band, workers: int | None) -> None:
-        self._band, self._is_one_matrix = band, tiles.is_one_matrix(band)
+        self._band, self._replays = band, tiles.is_one_matrix(band)
         self._stored: tiles.Stored | None = None
-        # A zero right-hand side gives NaN for just the bad matrices; one entry of each is kept.
-        entries = np.zeros(band.batch_shape, band.diagonals[0].dtype)
-        shape = (*entries.shape, band.m)
-        zeros = np.ndarray(shape, entries.dtype, bytes(entries.itemsize), strides=[0] * len(shape))
-        out = np.ndarray(shape, entries.dtype, entries, strides=(*entries.strides, 0))
-        self.solve(zeros, out, workers, False)
-        self.status = _is_nan(out)
+        self._wide: wide.Factor | None = None
+        self.status = np.zeros(band.batch_shape, np.uint8)
+        if wide.pays(band, self.status.shape):
+            for index in [()] if self._replays else np.ndindex(self.status.shape):
+                factor = wide.Factor(tiles.matrix_at(band, index))
+                self.status[index], self._wide = factor.status, factor if self._replays else None
+        elif self._replays and not self._is_long():
+            self._stored, self.status[...] = tiles.record(band)
+        elif (status := tiles.run(tiles.matrix_job(band), workers)) is not None:
+            self.status = status
+        # Replaying screens nothing, so it serves only a matrix that is beyond doubt.
+        self._replays = self._replays and int(self.status.max()) in (SOLVED, FAILED)
 
     @property
     def nbytes(self) -> int:
-        return sum(each.nbytes for each in self._stored or ())
+        return sum(each.nbytes for each in (*(self._stored or ()), self._wide) if each is not None)
 
     def solve(self, B: Array, out: Array, workers: int | None, report: bool) -> Array | None:
         band = self._band
-        if not self._is_one_matrix or B.size == band.m > _LONGEST_REPLAYED:
+        if self._wide is not None:
+            return self._wide.solve(B, out)
+        if not self._replays or (B.size == band.m and self._is_long()):
             return solve(band, B, out, workers, report)
         if self._stored is None:
-            self._stored = tiles.record(band)
-        return _is_nan(out) if tiles.solve(band, B, out, workers, self._stored) else None
+            self._stored = tiles.record(band)[0]
+        return tiles.replay(band, self._stored, B, out, workers, report)
 
-
-def _is_nan(solutions: Array) -> Array:
-    return np.isnan(solutions[..., :1])[..., 0]
+    def _is_long(self) -> bool:
+        return self._band.m > _LONGEST_REPLAYED and partition.pays(self._band, 1)

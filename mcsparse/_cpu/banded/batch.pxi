@@ -6,7 +6,7 @@ cdef enum:
 
 cdef struct Axis:
     Py_ssize_t length
-    Py_ssize_t steps[MAX_LINES]
+    Py_ssize_t* steps  # one for each line
 
 cdef struct Batch:
     Axis axes[MAX_AXES]  # the first runs across the lanes
@@ -72,7 +72,7 @@ cdef double spread(const Batch* batch, int axis) noexcept:
     cdef double total = 0
     cdef int k
     for k in range(batch.n_lines):
-        total += llabs(batch.axes[axis].steps[k])
+        total += llabs(batch.axes[axis].steps[k]) if k != STATUS else 0
     return total
 
 
@@ -95,7 +95,7 @@ cdef void locate(const Batch* batch, const Tile* first, int64_t index, Tile* til
     if batch.stack:
         tile.width.groups, tile.width.full = batch.stack, tile.width.full * batch.stack
     tile.next = span * axes[0].steps[RHS]
-    if position + systems == axes[0].length:
+    if position + systems == axes[0].length and batch.n_axes > 1:
         tile.next = axes[1].steps[RHS] - position * axes[0].steps[RHS]
     for k in range(batch.n_lines):
         tile.lines[k].data = first.lines[k].data + position * axes[0].steps[k]

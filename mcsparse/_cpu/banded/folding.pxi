@@ -1,4 +1,4 @@
-# A periodic band, taken in the order 0, m-1, 1, m-2, ..., is a plain band of twice the reach. So
+# A periodic band, taken in the order 0, m-1, 1, m-2, ..., is a plain band of twice the width. So
 # it is exactly as stable as any band, which a bordered or Sherman-Morrison solve is not.
 
 cdef inline Py_ssize_t fold(Py_ssize_t row, Py_ssize_t m) noexcept nogil:
@@ -35,44 +35,48 @@ cdef void move_folded(
 
 
 cdef void clear_odd_diagonals(
-    int reach, Py_ssize_t count, number* rows, Block block
+    const Plan* plan, Py_ssize_t count, number* rows, Block block
 ) noexcept nogil:
     """These are zero in the folded matrix, except near its two ends."""
-    cdef int k
+    cdef int k, p = plan.stencil.size
     for _ in range(count):
-        for k in range(reach):
-            fill(rows + 2 * k + 1, block, 0)
+        for k in range(plan.stencil.lower):
+            fill_point(rows + (2 * k + 1) * plan.diagonal_step, block, p, p, 0)
         rows += block.row_step
 
 
 cdef void gather_folded_band(
-    const Line* diagonals, int reach, Py_ssize_t first, Py_ssize_t stop, number* rows, Block block
+    const Tile* tile, Py_ssize_t first, Py_ssize_t stop, number* rows, Block block
 ) noexcept nogil:
     """Read rows of the folded matrix, over cleared odd diagonals."""
-    cdef Py_ssize_t place, m = diagonals[0].stop
-    cdef int k
-    for k in range(2 * reach + 1):
-        move_folded(&diagonals[k], first, stop, False, rows + 2 * k, block, True)
-        move_folded(&diagonals[k], first, stop, True, rows + 4 * reach - 2 * k, block, True)
+    cdef const Line* diagonals = &tile.lines[DIAGONALS]
+    cdef Py_ssize_t place, m = tile.plan.m, apart = 2 * tile.plan.diagonal_step
+    cdef int k, last = tile.plan.stencil.lower  # of the diagonals before folding
+    for k in range(last + 1):
+        move_folded(&diagonals[k], first, stop, False, rows + k * apart, block, True)
+        move_folded(&diagonals[k], first, stop, True, rows + (last - k) * apart, block, True)
     for place in range(first, stop):
-        if place < 2 * reach or place >= m - 2 * reach:
-            gather_end_row(diagonals, reach, place, rows + (place - first) * block.row_step, block)
+        if place < last or place >= m - last:
+            gather_end_row(tile, place, rows + (place - first) * block.row_step, block)
 
 
 cdef void gather_end_row(
-    const Line* diagonals, int reach, Py_ssize_t place, number* target, Block block
+    const Tile* tile, Py_ssize_t place, number* target, Block block
 ) noexcept nogil:
-    cdef Py_ssize_t m = diagonals[0].stop, row = unfold(place, m)
-    cdef int g, k
-    cdef number entries[MAX_GROUPS]
+    cdef const Plan* plan = tile.plan
+    cdef Py_ssize_t m = plan.m, row = unfold(place, m), apart = plan.diagonal_step
+    cdef int e, g, k, p = plan.stencil.size, lower = plan.stencil.lower
+    cdef number* entries = <number*>tile.spare
+    cdef Block one_row = block_of(0, p * p, block.width)
     cdef number minus_one
     cdef number* slot
     assign(&minus_one, splat(-1))
-    for k in range(4 * reach + 1):
-        fill(target + k, block, place >= m and k == 2 * reach)
-    for k in range(2 * reach + 1 if place < m else 0):
-        gather(&diagonals[k], row, row + 1, 0, &entries[0], block_of(0, 1, block.width))
-        slot = target + 2 * reach + fold((row + k + reach * (m - 1)) % m, m) - place
+    for k in range(2 * lower + 1):
+        fill_point(target + k * apart, block, p, p, place >= m and k == lower)
+    for k in range(lower + 1 if place < m else 0):
+        gather(&tile.lines[DIAGONALS + k], row, row + 1, 0, entries, one_row)
+        slot = target + (lower + fold((row + k + lower // 2 * (m - 1)) % m, m) - place) * apart
         for g in range(block.width.groups):  # entries meet, and add up, where m is small
-            slot[0] = minus_product(slot[0], minus_one, entries[g])
+            for e in range(p * p):
+                slot[e] = minus_product(slot[e], minus_one, entries[g * p * p + e])
             slot += block.group_step

@@ -29,7 +29,7 @@ cdef void choose_streams(const Tile* tile, Lookahead* ahead) noexcept nogil:
     cdef int k
     cdef bint alike, wanted
     for k in range(MAX_STREAMS):
-        line = &tile.lines[k if k <= OUT else DIAGONALS + k - OUT - 1]
+        line = &tile.lines[k if k <= OUT else min(DIAGONALS + k - OUT, tile.plan.n_lines) - 1]
         alike = line.lane_step == rhs.lane_step or line.row_step == rhs.row_step
         wanted = line.lane_step and line.row_step and (k != OUT or tile.plan.layout == PACKED)
         ahead.streams[k] = line.data if alike and wanted else rhs.data
@@ -63,3 +63,35 @@ cdef void choose_offsets(
                 ahead.offsets[i] = later * next_tile + row * line.row_step + lane * line.lane_step
                 i, lane = i + 1, lane + 1
             turn, lane = turn + 1, 0
+
+
+cdef inline void look_ahead_of_points(
+    const Tile* tile, Py_ssize_t first, Py_ssize_t turn, int group
+) noexcept nogil:
+    if tile.plan.span > 1 and not tile.plan.folded:
+        ask_for_next_block(tile, first, turn, group)
+
+
+cdef void ask_for_next_block(
+    const Tile* tile, Py_ssize_t first, Py_ssize_t turn, int group
+) noexcept nogil:
+    """One share of the block after that from `first`, in which each step has its `turn`."""
+    cdef const Plan* plan = tile.plan
+    cdef const Line* line
+    cdef Py_ssize_t k, at, row = first + plan.block, later = 0, p = plan.stencil.size
+    cdef char* start
+    if row >= plan.m:
+        row, later = 0, plan.span
+    for k in range(plan.n_lines):
+        line = &tile.lines[k]
+        if not line.share:
+            continue
+        start = line.data + group * line.group_step + later * line.lane_step + row * line.row_step
+        if is_interleaved(line):
+            start += turn // p * line.row_step + turn % p * line.share
+        else:
+            start += <size_t>turn % LANES * line.lane_step + <size_t>turn // LANES * line.share
+        at = 0
+        while at < line.share:
+            prefetch(start + at)
+            at += CACHE_LINE

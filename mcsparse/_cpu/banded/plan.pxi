@@ -5,10 +5,11 @@ cdef enum:  # a tile's lines
     OUT
     START  # for the chunks of a long system: the first window,
     END  # and the unknowns after the last step
+    NOTHING  # a line of no rows
+    STATUS  # of each system; for chunks, their gauges
     DIAGONALS
 
 cdef enum:
-    MAX_LINES = DIAGONALS + MAX_REACH + 1
     MAX_GROUPS = 64
     MAX_BLOCK = 64
     WORK_PER_THREAD = 80_000  # vector updates that pay for waking a thread
@@ -31,37 +32,81 @@ cdef struct Factor:  # of one matrix, as plain reals
     real* steps
     real* upper
 
+cdef struct Stencil:  # the matrix as it is eliminated, after any folding
+    int method
+    int size  # of a block
+    int lower, upper  # the diagonals of blocks
+
 cdef struct Plan:
+    Stencil stencil
+    bint is_narrow  # then rows.pxi runs the `form`; otherwise panels.pxi runs the stencil
     Form form
     Py_ssize_t m, item  # the order, and the bytes of an entry
     Py_ssize_t steps, segment, block  # all steps; those that scratch holds; those gathered at once
+    Py_ssize_t known  # the later points that substitution looks at
     Py_ssize_t span  # the systems of a tile that lie a lane step apart
+    # The numbers that a step leaves in scratch, hands to the next, and records as itself and in U:
+    Py_ssize_t slot_size, carried_size, step_size, upper_size
+    Py_ssize_t rows_size, diagonal_step  # the numbers of a gathered block, and of a diagonal in it
+    Py_ssize_t probe_step  # from a y to the probe's
     int n_lines, layout
-    bint folded, chunks, replay
+    bint folded, chunks, replay, equilibrates
+    bint transposed  # blocks are gathered by columns
+    bint has_result  # otherwise only the status or the factor is wanted
+    bint in_place, keeps_failed  # see `find_unsolved`
     Factor factor  # recorded or replayed, if there is one
 
 cdef struct Tile:
     const Plan* plan
-    Line lines[MAX_LINES]
+    Line* lines
     Width width
     Py_ssize_t next  # bytes from this tile's right-hand sides to the next one's
+    void* upper  # the rows of U, unless the band is narrow
     void* rows  # one block of the matrix and right-hand sides
+    void* gauges
+    void* unsolved  # a mask for each group
+    void* spare
     void* windows  # the current ones, then those saved
 
 
-cdef inline int slot_size(const Plan* plan) noexcept nogil:
-    """The numbers that a step leaves in scratch."""
-    return 1 if plan.replay else upper_width(plan.form) + 1
+cdef inline int height_of(Stencil s) noexcept nogil:
+    """The rows of a panel's window."""
+    return (s.lower + 1) * s.size
 
 
-cdef inline int carried_size(const Plan* plan) noexcept nogil:
-    """The numbers that a step hands to the next."""
-    return plan.form.reach if plan.replay else window_size(plan.form)
+cdef inline int columns_of(Stencil s) noexcept nogil:
+    return (s.lower + s.upper + 1) * s.size
+
+
+cdef inline Factor factor_at(const Plan* plan, Py_ssize_t step) noexcept nogil:
+    cdef Py_ssize_t reals = step * (1 if plan.item == sizeof(real) else 2)
+    if plan.factor.steps == NULL:
+        return plan.factor
+    return Factor(
+        plan.factor.steps + reals * plan.step_size, plan.factor.upper + reals * plan.upper_size
+    )
+
+
+cdef void count_numbers(Plan* plan) noexcept:
+    """Find the sizes that follow from the form or the stencil."""
+    cdef Stencil s = plan.stencil
+    cdef Py_ssize_t k, height = height_of(s), columns = columns_of(s)
+    if plan.is_narrow:
+        plan.known = plan.upper_size = upper_width(plan.form)
+        plan.step_size = 1 + step_size(plan.form)
+        plan.carried_size = s.lower if plan.replay else window_size(plan.form)
+    else:
+        plan.known, plan.upper_size, plan.step_size = s.lower + s.upper, s.size * (columns - 1), 0
+        for k in range(s.size):
+            plan.step_size += 1 + step_size(step_form(s, k))
+        plan.carried_size = height if plan.replay else height * (columns + 2)
+    plan.slot_size = s.size + (0 if plan.replay else s.size + plan.upper_size)
 
 
 cdef inline int64_t work_per_group(const Plan* plan) noexcept:
     """Roughly the vector updates that one group of lanes takes."""
-    return plan.steps * (carried_size(plan) + 2) * (plan.item // <Py_ssize_t>sizeof(real))
+    cdef int64_t updates = (plan.carried_size + 2) * plan.stencil.size
+    return plan.steps * updates * (plan.item // <Py_ssize_t>sizeof(real))
 
 
 cdef void choose_tile(Plan* plan, Tile* tile, Py_ssize_t systems, int stack, bint alone) noexcept:
@@ -71,7 +116,7 @@ cdef void choose_tile(Plan* plan, Tile* tile, Py_ssize_t systems, int stack, bin
     """
     cdef int k, across = 0, along = 0
     for k in range(plan.n_lines):
-        if tile.lines[k].lane_step and k != START and k != END:
+        if tile.lines[k].lane_step and not START <= k <= STATUS:
             across += is_interleaved(&tile.lines[k])
             along += not is_interleaved(&tile.lines[k])
     cdef Py_ssize_t available = (systems + LANES - 1) // LANES
@@ -83,27 +128,48 @@ cdef void choose_tile(Plan* plan, Tile* tile, Py_ssize_t systems, int stack, bin
     tile.width.groups = stack or min(groups, available)
     plan.span = LANES if stack else min(tile.width.groups * LANES, systems)
 
-    cdef Py_ssize_t width = tile.width.groups * LANES * plan.item
-    plan.block = 2 * LANES if along else 2
-    while plan.block < MAX_BLOCK and plan.block * width < BLOCK_BYTES:
+    choose_block(plan, tile.width.groups * LANES * plan.item, along)
+
+
+cdef void choose_block(Plan* plan, Py_ssize_t width, bint along) noexcept:
+    """How many steps are gathered and held at once, in a tile that is `width` bytes wide."""
+    cdef Py_ssize_t p = plan.stencil.size, diagonals = plan.stencil.lower + plan.stencil.upper + 1
+    plan.block = 2
+    while along and plan.block * p < 2 * LANES:
         plan.block *= 2
-    cdef Py_ssize_t blocks = max(SEGMENT_BYTES // (slot_size(plan) * width * plan.block), 1)
-    plan.segment = min(blocks * plan.block, plan.steps)
+    while plan.block < MAX_BLOCK and plan.block * p * p * width < BLOCK_BYTES:
+        if not plan.is_narrow and plan.block * p * p * diagonals * width >= 4 * BLOCK_BYTES:
+            break
+        plan.block *= 2
+    plan.diagonal_step = 1 if plan.is_narrow else plan.block * p * p + 1  # odd, for the cache
+    plan.rows_size = plan.block * p + (0 if plan.replay else diagonals * (plan.block * p * p + 1))
+    # In a very wide band, the saved windows must not outweigh the slots.
+    cdef Py_ssize_t steps = max(
+        SEGMENT_BYTES // (plan.slot_size * width),
+        <Py_ssize_t>sqrt(<double>plan.steps * plan.carried_size / plan.slot_size),
+    )
+    plan.segment = min(max(steps // plan.block, 1) * plan.block, plan.steps)
+    plan.probe_step = 1 if plan.is_narrow else (plan.segment + plan.known) * p
 
 
 cdef Py_ssize_t groups_of_rows(const Plan* plan) noexcept:
     """Enough chains to hide a step's latency, but few streams: long rows each need their own."""
+    if not plan.is_narrow:  # its steps are long, or if they are replayed, share their numbers
+        return 4 if plan.replay else max(256 // work_per_group(plan), 1)
     cdef bint is_long = plan.steps > 512
     cdef Py_ssize_t groups = max(8 // LANES, 1 if is_long else 2)
-    if plan.form.method == QR and plan.form.reach == 1:
+    if plan.form.method == QR and plan.form.half_bandwidth == 1:
         groups += 2 if is_long else 1
     return max(groups, 128 // plan.steps)  # a tile must also pay for its set-up
 
 
 cdef Py_ssize_t groups_of_columns(const Plan* plan, Py_ssize_t available) noexcept:
     """Long pieces of each row, within the bounds on scratch."""
-    cdef Py_ssize_t width = LANES * plan.item, scratch = plan.steps * slot_size(plan) * width
+    cdef Py_ssize_t width = LANES * plan.item, scratch = plan.steps * plan.slot_size * width
     cdef Py_ssize_t fitting = min(SEGMENT_BYTES // scratch, MAX_GROUPS)
+    if not plan.is_narrow:  # the windows must stay in the cache
+        fitting = min(max(fitting, 2), CACHED_BYTES // (plan.carried_size * width))
+        return max(min(RUN_BYTES // (width * plan.stencil.size), fitting), groups_of_rows(plan))
     if 2 * fitting * width < RUN_BYTES:  # any useful width needs several segments
         return MAX_GROUPS
     if available * width <= PAGE_BYTES and min(available, MAX_GROUPS) <= fitting:
@@ -114,7 +180,7 @@ cdef Py_ssize_t groups_of_columns(const Plan* plan, Py_ssize_t available) noexce
 cdef void choose_prefetching(Plan* plan, Tile* tile) noexcept:
     cdef Line* line = &tile.lines[RHS]
     cdef Py_ssize_t step = llabs(line.lane_step)
-    cdef Py_ssize_t limit = PACKED_BYTES if plan.form.reach == 1 else 4 * PACKED_BYTES
+    cdef Py_ssize_t limit = PACKED_BYTES if plan.form.half_bandwidth == 1 else 4 * PACKED_BYTES
     cdef int k
     if is_interleaved(line):
         plan.layout = INTERLEAVED
@@ -127,8 +193,12 @@ cdef void choose_prefetching(Plan* plan, Tile* tile) noexcept:
         line.ahead = 4 * line.row_step
         if not is_interleaved(line):
             line.ahead = 256 if line.row_step > 0 else -256
+        if line.lane_step and (k == RHS or (k >= DIAGONALS and not plan.replay)):
+            step = line.lane_step if is_interleaved(line) else line.row_step
+            if 0 < step <= 2 * line.height * line.width * plan.item:
+                line.share = LANES * step // plan.stencil.size
     tile.lines[OUT].ahead *= -1  # it is written from the last row to the first
 
 
-cdef inline bint is_interleaved(const Line* line) noexcept:
+cdef inline bint is_interleaved(const Line* line) noexcept nogil:
     return 0 < llabs(line.lane_step) < llabs(line.row_step)

@@ -1,30 +1,36 @@
-"""One row of banded elimination and of back substitution, for any bandwidth and method.
+"""One step of elimination by each method, and the row of a narrow band that is built on it.
 
 Elimination carries a window of unfinished rows down the band. Each step adds one row of the
 matrix, clears the window's first column, and emits the pivot row, divided by its pivot. A zero or
 non-finite pivot makes that row non-finite, and substitution carries the fault to the first unknown.
 
-The window is stored by columns: 2 * reach of the band, the right-hand side, then any spikes. A
-column holds `reach` rows that move up with each step, then any top rows, which stay. Spikes and
-top rows belong to the chunks of a long system; see partition.py.
+A narrow window is stored by columns: 2 * half_bandwidth of the band, the right-hand side, the
+probe, then any spikes. A column holds `half_bandwidth` rows that move up with each step, then any
+top rows, which stay. Spikes and top rows belong to the chunks of a long system; see partition.py.
+
+The probe is a right-hand side of ones, whose signs are chosen to make it grow, as in LINPACK's
+condition estimate. Its solution shows how much the matrix can amplify a unit of rounding.
 """
 
+from libc.math cimport INFINITY, sqrt
+
 from mcsparse._cpu.banded.vector cimport (
-    LANES,
+    EPSILON,
+    Complex,
+    Real,
+    any_lane,
     assign,
-    broadcast,
+    bits_and,
+    bits_xor,
     conjugate,
     dot,
-    extract,
     greater,
     inverse,
-    lane,
+    maximum,
     minus_product,
-    minus_rounded_product,
     normalizer,
     number,
     product,
-    quotient,
     real,
     scaled,
     select,
@@ -42,97 +48,144 @@ cdef enum:  # in the order of band.METHODS
     NOPIVOT
 
 cdef enum:
-    MAX_REACH = 10  # a periodic pentadiagonal system, partitioned and then folded
+    MAX_HALF_BANDWIDTH = 4  # of a narrow band: a periodic pentadiagonal system, folded
+    MARGIN = 64  # as in band.py
+
+cdef enum:  # the gauges of a system, each the largest value so far
+    AMPLIFICATION  # see `advance_probe`
+    PROBE_SIZE  # of its solution
+    SPIKE_SIZE
+    GAUGES
 
 
 cdef struct Form:  # constant wherever speed counts, so that the loops below unroll
     int method
-    int reach
+    int half_bandwidth
     int tops
     int spikes
+
+cdef struct Scaling:  # the scale of a row is its largest `entry & kept`, with `flipped` bits
+    vector kept
+    vector flipped
 
 
 cdef inline int upper_width(Form form) noexcept nogil:
     """The entries of a row of U beside the diagonal."""
-    return form.reach if form.method == NOPIVOT else 2 * form.reach
+    return form.half_bandwidth if form.method == NOPIVOT else 2 * form.half_bandwidth
 
 
 cdef inline int window_size(Form form) noexcept nogil:
-    """With spikes, one more number follows the columns: the largest spike of any pivot row."""
-    return (2 * form.reach + 1 + form.spikes) * (form.reach + form.tops) + (form.spikes > 0)
+    return (2 * form.half_bandwidth + 2 + form.spikes) * (form.half_bandwidth + form.tops)
 
 
 cdef inline int step_size(Form form) noexcept nogil:
     """The numbers that describe a step: the inverse pivot, then 1 to 3 for each cleared entry."""
     cdef int each = 1 if form.method == NOPIVOT else 2 if form.method == PIVOT else 3
-    return 1 + each * (form.reach + form.tops)
+    return 1 + each * (form.half_bandwidth + form.tops)
 
 
-cdef inline void choose_step(Form form, number* column, number* step) noexcept nogil:
-    """Find the row operations that clear `column` below its first entry."""
-    cdef int j, n = form.reach + form.tops
-    cdef vector scale, length, magnitude
-    cdef number a, b
+cdef inline Scaling scaling_of(bint equilibrates) noexcept nogil:
+    """Flipping the exponent's bits takes a number to between 2 and 4. Otherwise scales are 1."""
+    cdef real kept = INFINITY if equilibrates else 0, flipped = INFINITY if equilibrates else 1
+    return Scaling(splat(kept), splat(flipped))
+
+
+cdef inline vector exponent_of(const Scaling* scaling, number z) noexcept nogil:
+    if number is Complex:
+        return maximum(bits_and(z.re, scaling.kept), bits_and(z.im, scaling.kept))
+    else:
+        return bits_and(z.re, scaling.kept)
+
+
+cdef inline void record_size(number* gauge, vector value) noexcept nogil:
+    gauge.re = maximum(gauge.re, value)
+
+
+cdef inline bint choose_step(Form form, number* column, number* step) noexcept nogil:
+    """Find the row operations that clear `column` below its first entry, and whether they swap."""
+    cdef int j, n = form.half_bandwidth + form.tops
+    cdef vector magnitude, scale = splat(0), length = splat(0)
+    cdef number a, b, top = column[0]
     if form.method == QR:
         for j in range(1, n + 1):
-            magnitude = size(column[0]) + size(column[j])
+            magnitude = size(top) + size(column[j])
             scale = normalizer(magnitude)
-            a, b = scaled(column[0], scale), scaled(column[j], scale)
+            a, b = scaled(top, scale), scaled(column[j], scale)
             if j < n:  # a later row may still supply the pivot
                 a.re = select(greater(magnitude, splat(0)), a.re, splat(1) + magnitude)
-            if j > form.reach:  # top rows meet every rotation: the tiny ones must not round them
+            if j > form.half_bandwidth:  # top rows meet every rotation: tiny ones must be exact
                 magnitude = size(a) + size(b)
                 a.re, b = a.re / magnitude, scaled(b, splat(1) / magnitude)
                 scale = scale * (splat(1) / magnitude)
             length = splat(1) / square_root(dot(a, a) + dot(b, b))
             step[j], step[n + j] = b, a
             assign(&step[2 * n + j], length)
-            assign(&column[0], (dot(a, column[0]) + dot(b, column[j])) * length)
+            assign(&top, (dot(a, top) + dot(b, column[j])) * length)
         assign(&step[0], scale * length)
-        return
+        return False
     if form.method == PIVOT:
+        magnitude = size(top)
         for j in range(1, n + 1):
-            assign(&step[n + j], greater(size(column[j]), size(column[0])))
-            swap(step[n + j].re, &column[0], &column[j])
+            assign(&step[n + j], greater(size(column[j]), magnitude))
+            magnitude = maximum(size(column[j]), magnitude)
+            swap(step[n + j].re, &top, &column[j])
+    step[0] = a = inverse(top)
     for j in range(1, n + 1):
-        step[j] = quotient(column[j], column[0])
-    step[0] = inverse(column[0])
+        if number is Real and n <= 2:  # the next pivot need not wait for the inverse
+            step[j].re = column[j].re / top.re
+        else:
+            step[j] = product(column[j], a)
+    return may_swap(form, step)
 
 
-cdef inline bint may_swap(const number* step, int n) noexcept nogil:
+cdef inline bint may_swap(Form form, const number* step) noexcept nogil:
     """Only in a wide band is it worth a branch to skip interchanges that no lane makes."""
-    cdef int j
+    cdef int j, n = form.half_bandwidth + form.tops
     cdef vector masks = splat(0)
-    cdef bint found = n < 4
+    if form.method != PIVOT or n < 4:
+        return form.method == PIVOT
     for j in range(1, n + 1):
         masks = select(step[n + j].re, step[n + j].re, masks)
-    for j in range(LANES):
-        found |= lane(masks, j) != 0
-    return found
+    return any_lane(masks)
 
 
-cdef inline void apply_step(
-    Form form, const number* step, number* column, bint next_pivot
+cdef inline number apply_step(
+    Form form, const number* step, bint swaps, number* column, number* target
 ) noexcept nogil:
-    cdef int j, n = form.reach + form.tops
+    """Apply `step` to `column`; return its entry in the pivot row and put the rest in `target`."""
+    cdef int j, n = form.half_bandwidth + form.tops
     cdef vector length
-    cdef number top, cosine, sine
+    cdef number cosine, sine, entry, top = column[0]
     if form.method == QR:
         for j in range(1, n + 1):
-            top, length = column[0], step[2 * n + j].re
+            entry, length = column[j], step[2 * n + j].re
             cosine, sine = scaled(step[n + j], length), scaled(step[j], -length)
-            column[0] = minus_product(product(conjugate(cosine), top), conjugate(sine), column[j])
             # Scaled last, so that proportional rows of small integers cancel exactly.
-            column[j] = scaled(minus_product(product(step[n + j], column[j]), step[j], top), length)
-        return
-    if form.method == PIVOT and may_swap(step, n):
+            target[j - 1] = scaled(minus_product(product(step[n + j], entry), step[j], top), length)
+            top = minus_product(product(conjugate(cosine), top), conjugate(sine), entry)
+        return top
+    if swaps:
         for j in range(1, n + 1):
-            swap(step[n + j].re, &column[0], &column[j])
+            swap(step[n + j].re, &top, &column[j])
     for j in range(1, n + 1):
-        if next_pivot and n == 1:  # rounded as in LAPACK, to find the same exact zeros
-            column[j] = minus_rounded_product(column[j], step[j], column[0])
-        else:
-            column[j] = minus_product(column[j], step[j], column[0])
+        target[j - 1] = minus_product(column[j], step[j], top)
+    return top
+
+
+cdef inline number advance_probe(
+    Form form, const number* step, bint swaps, number* column, number* target, number* gauges
+) noexcept nogil:
+    """As `apply_step`, but divide by the pivot. A rotation takes in only a share of the new row.
+
+    The gauge passes 1 / (MARGIN * eps) where a pivot may be all rounding, or is below sqrt(eps).
+    """
+    cdef int n = form.half_bandwidth + form.tops
+    cdef vector share = size(step[n + 1]) * step[2 * n + 1].re if form.method == QR else splat(1)
+    column[0].re = column[0].re + bits_xor(share, bits_and(column[0].re, splat(-0.0)))
+    cdef number gathered = apply_step(form, step, swaps, column, target)
+    cdef real least = 1 / (MARGIN * sqrt(EPSILON))
+    record_size(gauges + <int>AMPLIFICATION, size(step[0]) * (size(gathered) + splat(least)))
+    return product(gathered, step[0])
 
 
 cdef inline void read_column(
@@ -140,59 +193,66 @@ cdef inline void read_column(
 ) noexcept nogil:
     """A column of the window, with `entry` of the new row between the moving and the top rows."""
     cdef int j
-    for j in range(form.reach + form.tops):
-        column[j + (j >= form.reach)] = stored[j]
-    column[form.reach] = entry
+    for j in range(form.half_bandwidth + form.tops):
+        column[j + (j >= form.half_bandwidth)] = stored[j]
+    column[form.half_bandwidth] = entry
 
 
 cdef inline number advance_column(
-    Form form, const number* step, const number* stored, number entry, number* target,
-    bint next_pivot,
+    Form form, const number* step, bint swaps, const number* stored, number entry, number* target
 ) noexcept nogil:
-    """Apply `step` to a column; return its entry in the pivot row and put the rest in `target`."""
-    cdef int j
-    cdef number column[MAX_REACH + 1]
+    """As `apply_step`, for a column of a narrow window and its `entry` in the new row."""
+    cdef number column[MAX_HALF_BANDWIDTH + 1]
     read_column(form, stored, entry, column)
-    apply_step(form, step, column, next_pivot)
-    for j in range(form.reach + form.tops):
-        target[j] = column[j + 1]
-    return column[0]
+    return apply_step(form, step, swaps, column, target)
 
 
-cdef inline void eliminate_row(
-    Form form, number* window, const number* row, number* upper, number* step
+cdef inline vector eliminate_row(
+    Form form, const Scaling* scaling, number* window, const number* row, number* upper,
+    number* step, number* gauges,
 ) noexcept nogil:
-    """Take in `row`, its diagonals then its right-hand side; emit y then U's row in `upper`."""
-    cdef int c, j, n = form.reach + form.tops, band = 2 * form.reach
-    cdef number column[MAX_REACH + 1]
-    cdef number zeros[MAX_REACH]
+    """Take in `row`, its diagonals then its right-hand side, and return its scale.
+
+    `upper` receives y, the probe's y, then the row of U.
+    """
+    cdef int c, j, n = form.half_bandwidth + form.tops, band = 2 * form.half_bandwidth
+    cdef number column[MAX_HALF_BANDWIDTH + 1]
+    cdef number zeros[MAX_HALF_BANDWIDTH]
     cdef number entry
     cdef number* rest = window + band * n
     cdef number* stored
-    cdef vector spike
+    cdef vector spike = splat(0), scale = exponent_of(scaling, row[0])
+    for c in range(1, band + 1):
+        scale = maximum(scale, exponent_of(scaling, row[c]))
+    scale = bits_xor(scale, scaling.flipped)
     for j in range(n):
         assign(&zeros[j], splat(0))
-    read_column(form, window, row[0], column)
-    choose_step(form, column, step)
+    read_column(form, window, scaled(row[0], scale), column)
+    cdef bint swaps = choose_step(form, column, step)
     for c in range(1, band + 1):
-        stored = window + c * n if c < band else &zeros[0]
+        stored, entry = window + c * n if c < band else &zeros[0], scaled(row[c], scale)
         if c > upper_width(form):  # without interchanges, the pivot row is zero here
-            read_column(form, stored, row[c], column)
+            read_column(form, stored, entry, column)
             for j in range(n):
                 window[(c - 1) * n + j] = column[j + 1]
         else:
-            entry = advance_column(form, step, stored, row[c], window + (c - 1) * n, c == 1)
+            entry = advance_column(form, step, swaps, stored, entry, window + (c - 1) * n)
             if not form.spikes:
-                upper[c] = product(entry, step[0])
-    entry = product(advance_column(form, step, rest, row[band + 1], rest, False), step[0])
+                upper[1 + c] = product(entry, step[0])
+    entry = advance_column(form, step, swaps, rest, scaled(row[band + 1], scale), rest)
     if not form.spikes:
-        upper[0] = entry
-        return
-    spike = splat(0) * size(entry)  # NaN after a bad pivot
+        upper[0] = product(entry, step[0])
+    rest += n
+    read_column(form, rest, zeros[0], column)
+    entry = advance_probe(form, step, swaps, column, rest, gauges)
+    if not form.spikes:
+        upper[1] = entry
+        return scale
     for _ in range(form.spikes):
         rest += n
-        spike = spike + size(advance_column(form, step, rest, zeros[0], rest, False))
-    rest[n].re = select(greater(rest[n].re, spike), rest[n].re, spike + splat(0) * rest[n].re)
+        spike = spike + size(advance_column(form, step, swaps, rest, zeros[0], rest))
+    record_size(gauges + <int>SPIKE_SIZE, spike)
+    return scale
 
 
 cdef inline number substitute_row(

@@ -1,93 +1,143 @@
 # Solve the systems of one tile: down the band and up again, a block of rows at a time.
 #
-# Step t takes in row t and yields unknown t - reach. Rows of the identity stand before and after
+# Step t takes in row t and yields unknown t - lower. Rows of the identity stand before and after
 # the matrix, so no step is special. Scratch holds one segment of steps; where a system has more,
 # the window is saved at the start of each, and the way up repeats their elimination.
 
-cdef Py_ssize_t place_scratch(Tile* tile, number* slots) noexcept nogil:
-    """Lay out the scratch, which begins with `slots`, and count its numbers."""
+cdef Py_ssize_t place_scratch(Tile* tile, char* start) noexcept nogil:
+    """Lay out the scratch from `start`, where the slots begin, and count its bytes."""
     cdef const Plan* plan = tile.plan
-    cdef Py_ssize_t n_slots = (plan.segment + upper_width(plan.form)) * slot_size(plan)
-    cdef Py_ssize_t n_rows = 0 if plan.replay else plan.block * (2 * plan.form.reach + 2)
-    cdef Py_ssize_t n_windows = (1 + (plan.steps - 1) // plan.segment) * carried_size(plan)
-    if slots != NULL:
-        tile.rows = slots + n_slots * tile.width.groups
-        tile.windows = slots + (n_slots + n_rows) * tile.width.groups
-    return (n_slots + n_rows + n_windows) * tile.width.groups
+    cdef Py_ssize_t k, used, p = plan.stencil.size, unit = tile.width.groups * LANES * plan.item
+    cdef Py_ssize_t upper = 0 if plan.replay or plan.is_narrow else plan.upper_size
+    cdef void** parts[6]
+    cdef Py_ssize_t sizes[6]
+    parts[0], sizes[0] = &tile.upper, plan.segment * upper
+    parts[1], sizes[1] = &tile.rows, plan.rows_size
+    parts[2], sizes[2] = &tile.gauges, GAUGES
+    parts[3], sizes[3] = &tile.unsolved, 1
+    parts[4], sizes[4] = &tile.spare, p * p + 3 * height_of(plan.stencil)
+    parts[5], sizes[5] = &tile.windows, (1 + (plan.steps - 1) // plan.segment) * plan.carried_size
+    used = (plan.segment + plan.known) * (plan.slot_size - upper) * unit
+    for k in range(6):
+        parts[k][0] = <void*>(<uintptr_t>start + used)
+        used += sizes[k] * unit
+    return used
 
 
 cdef bint solve_tile(const Tile* tile, number* slots) noexcept nogil:
-    """Whether any system failed."""
+    """Whether any system is not SOLVED."""
     cdef const Plan* plan = tile.plan
     cdef Py_ssize_t s, segment = plan.segment, last = (plan.steps - 1) // segment
-    cdef Py_ssize_t carried = carried_size(plan) * tile.width.groups
+    cdef Py_ssize_t carried = plan.carried_size * tile.width.groups
     cdef Block block = slot_block(tile)
     cdef number* windows = <number*>tile.windows
-    cdef int width = upper_width(plan.form)
+    cdef number* gauges = <number*>tile.gauges
+    cdef number* after = slots + (plan.steps - last * segment) * block.row_step
+    cdef bint keeps = False
+    memset(gauges, 0, tile.width.groups * GAUGES * sizeof(number))
     start_windows(tile, windows)
     for s in range(last):
         memcpy(windows + (s + 1) * carried, windows, carried * sizeof(number))
         sweep_down(tile, s * segment, (s + 1) * segment, slots)
     sweep_down(tile, last * segment, plan.steps, slots)
 
-    if plan.form.spikes:
-        scatter(&tile.lines[OUT], 0, carried_size(plan), windows, window_block(tile))
-    if plan.form.spikes or (plan.factor.steps != NULL and not plan.replay):
-        return False  # the windows or the recorded factor were the goal
-
-    cdef number* after = slots + (plan.steps - last * segment) * block.row_step
-    gather(&tile.lines[END], 0, width, 0, after, block)
-    sweep_up(tile, last * segment, plan.steps, slots)
-    for s in range(last - 1, -1, -1):
-        memcpy(slots + segment * block.row_step, slots, width * block.row_step * sizeof(number))
-        memcpy(windows, windows + (s + 1) * carried, carried * sizeof(number))
-        sweep_down(tile, s * segment, (s + 1) * segment, slots)
-        sweep_up(tile, s * segment, (s + 1) * segment, slots)
-    if plan.chunks:
-        scatter(&tile.lines[OUT], -plan.form.reach, 0, slots, block)
-    return mark_failures(tile, slots)
+    if plan.form.spikes:  # the last windows are the goal
+        scatter(&tile.lines[OUT], 0, plan.carried_size, windows, window_block(tile))
+    else:
+        if not plan.chunks:
+            keeps = find_unsolved(tile, after - block.row_step) and plan.in_place
+        gather(&tile.lines[END], 0, plan.known, 0, after, block)
+        if not plan.replay:
+            gather(&tile.lines[NOTHING], 0, plan.known, 0, after + plan.probe_step, block)
+        sweep_up(tile, last * segment, plan.steps, slots, keeps)
+        for s in range(last - 1, -1, -1):
+            move_known(tile, slots)
+            memcpy(windows, windows + (s + 1) * carried, carried * sizeof(number))
+            sweep_down(tile, s * segment, (s + 1) * segment, slots)
+            sweep_up(tile, s * segment, (s + 1) * segment, slots, keeps)
+        if not plan.chunks:
+            return write_status(tile, slots)
+        scatter(&tile.lines[OUT], -plan.stencil.lower, 0, slots, block)
+    scatter(&tile.lines[STATUS], 0, GAUGES, gauges, block_of(1, GAUGES, tile.width))
+    return False
 
 
 cdef inline Block slot_block(const Tile* tile) noexcept nogil:
-    return block_of(slot_size(tile.plan) * tile.width.groups, slot_size(tile.plan), tile.width)
+    """Where y and then x lie."""
+    cdef const Plan* plan = tile.plan
+    cdef Py_ssize_t p = plan.stencil.size
+    if plan.is_narrow:
+        return block_of(plan.slot_size * tile.width.groups, plan.slot_size, tile.width)
+    return block_of(p, (1 if plan.replay else 2) * plan.probe_step, tile.width)
+
+
+cdef inline Block row_block(const Tile* tile) noexcept nogil:
+    """Where the gathered rows of a diagonal lie."""
+    cdef const Plan* plan = tile.plan
+    cdef Py_ssize_t entries = 2 * plan.stencil.lower + 2, p = plan.stencil.size
+    if plan.is_narrow:
+        return block_of(entries * tile.width.groups, entries, tile.width)
+    return block_of(p * p, plan.rows_size, tile.width)
 
 
 cdef inline Block window_block(const Tile* tile) noexcept nogil:
-    return block_of(1, carried_size(tile.plan), tile.width)
+    return block_of(1, tile.plan.carried_size, tile.width)
 
 
 cdef void start_windows(const Tile* tile, number* windows) noexcept nogil:
     """The given first windows of chunks; otherwise rows of the identity, with zero on the right."""
-    cdef int k, reach = tile.plan.form.reach
-    gather(&tile.lines[START], 0, carried_size(tile.plan), 0, windows, window_block(tile))
-    if not (tile.plan.chunks or tile.plan.replay):
-        for k in range(reach):
-            fill(windows + k * (reach + 1), window_block(tile), 1)
+    cdef const Plan* plan = tile.plan
+    cdef Py_ssize_t k, rows = plan.stencil.lower * plan.stencil.size
+    cdef Py_ssize_t height = rows if plan.is_narrow else height_of(plan.stencil)
+    gather(&tile.lines[START], 0, plan.carried_size, 0, windows, window_block(tile))
+    if not (plan.chunks or plan.replay):
+        for k in range(rows):
+            fill(windows + k * (height + 1), window_block(tile), 1)
+
+
+cdef void move_known(const Tile* tile, number* slots) noexcept nogil:
+    """Put the first unknowns of a segment where the segment before it looks for them."""
+    cdef Block block = slot_block(tile)
+    cdef Py_ssize_t g, i, p = tile.plan.stencil.size
+    cdef number* x
+    for g in range(tile.width.groups):
+        for i in range(tile.plan.known - 1, -1, -1):
+            x = slots + g * block.group_step + i * block.row_step
+            memcpy(x + tile.plan.segment * block.row_step, x, p * sizeof(number))
+            if not tile.plan.replay:
+                x += tile.plan.probe_step
+                memcpy(x + tile.plan.segment * block.row_step, x, p * sizeof(number))
 
 
 cdef void sweep_down(
     const Tile* tile, Py_ssize_t first, Py_ssize_t stop, number* slots
 ) noexcept nogil:
     cdef const Plan* plan = tile.plan
-    cdef int parts = sizeof(number) // sizeof(vector)
     cdef Py_ssize_t start = first
+    cdef Block block = slot_block(tile)
+    cdef number* y = slots
     cdef Lookahead ahead
-    cdef Descent descent = Descent(0, tile.width.groups, tile.windows, NULL, plan.factor, &ahead)
-    choose_streams(tile, &ahead)
+    cdef Descent descent = Descent(
+        0, tile.width.groups, plan.equilibrates, tile.windows, tile.gauges, NULL, plan.factor,
+        &ahead,
+    )
+    if plan.is_narrow:
+        choose_streams(tile, &ahead)
     while start < stop:
         descent.count = min(plan.block, stop - start)
         if plan.replay:
-            move_vector(tile, RHS, start, start + descent.count, slots, slot_block(tile))
+            move_vector(tile, RHS, start, start + descent.count, y, block)
         else:
             descent.rows = tile.rows
             gather_rows(tile, start, start + descent.count, start == first, <number*>tile.rows)
-        if plan.factor.steps != NULL:
-            descent.factor.steps = plan.factor.steps + start * step_size(plan.form) * parts
-            descent.factor.upper = plan.factor.upper + start * upper_width(plan.form) * parts
-        if plan.span > 1 or start == first:  # the hardware keeps ahead of a single system
-            choose_offsets(tile, start, descent.count, &ahead)
-        descend(plan.form, descent, slots)
-        slots += descent.count * slot_size(plan) * tile.width.groups
+        if plan.is_narrow:
+            descent.factor = factor_at(plan, start)
+            if plan.span > 1 or start == first:  # the hardware keeps ahead of a single system
+                choose_offsets(tile, start, descent.count, &ahead)
+            descend(plan.form, descent, y)
+        else:
+            descend_points(tile, start, descent.count, start - first, slots)
+        y += descent.count * block.row_step
         start += descent.count
 
 
@@ -96,34 +146,46 @@ cdef inline void gather_rows(
 ) noexcept nogil:
     """Read a block of the matrix and the right-hand sides, over the last block unless `fresh`."""
     cdef const Plan* plan = tile.plan
-    cdef int k, reach = plan.form.reach
-    cdef Block block = block_of((2 * reach + 2) * tile.width.groups, 2 * reach + 2, tile.width)
+    cdef int k, lower = plan.stencil.lower, count = lower + plan.stencil.upper + 1
+    cdef Block block = row_block(tile)
+    cdef number* rhs = rows + count * plan.diagonal_step
     if plan.folded:
-        if fresh or first - plan.block < reach:  # otherwise the zeros are still there
-            clear_odd_diagonals(reach, plan.block if fresh else min(reach, plan.block), rows, block)
-        gather_folded_band(&tile.lines[DIAGONALS], reach // 2, first, stop, rows, block)
+        if fresh or first - plan.block < lower:  # otherwise the zeros are still there
+            clear_odd_diagonals(plan, plan.block if fresh else min(lower, plan.block), rows, block)
+        gather_folded_band(tile, first, stop, rows, block)
     else:
-        for k in range(2 * reach + 1):
-            gather(&tile.lines[DIAGONALS + k], first, stop, k == reach, rows + k, block)
-    move_vector(tile, RHS, first, stop, rows + 2 * reach + 1, block)
+        for k in range(count):
+            gather(
+                &tile.lines[DIAGONALS + k], first, stop, k == lower, rows + k * plan.diagonal_step,
+                block,
+            )
+    if not plan.is_narrow:
+        block.row_step = plan.stencil.size
+    move_vector(tile, RHS, first, stop, rhs, block)
 
 
 cdef void sweep_up(
-    const Tile* tile, Py_ssize_t first, Py_ssize_t stop, number* slots
+    const Tile* tile, Py_ssize_t first, Py_ssize_t stop, number* slots, bint keeps
 ) noexcept nogil:
     """Writes only rows that have been read for the last time, so the output may be the input."""
     cdef const Plan* plan = tile.plan
-    cdef int width = upper_width(plan.form), parts = sizeof(number) // sizeof(vector)
     cdef Block block = slot_block(tile)
     cdef Py_ssize_t start = first + (stop - first - 1) // plan.block * plan.block
     cdef number* y
     while start >= first:
         y = slots + (start - first) * block.row_step
-        ascend(
-            width, stop - start, tile.width.groups, y,
-            plan.factor.upper + start * width * parts if plan.replay else NULL,
-        )
-        move_vector(tile, OUT, start, stop, y + plan.form.reach * block.row_step, block)
+        if plan.is_narrow:
+            ascend(
+                plan.known, stop - start, tile.width.groups, y,
+                factor_at(plan, start).upper if plan.replay else NULL, <number*>tile.gauges,
+            )
+        else:
+            ascend_points(tile, start, stop - start, start - first, slots)
+        y += plan.stencil.lower * block.row_step
+        if keeps:
+            keep_unsolved(tile, start, stop, y)
+        if plan.has_result:
+            move_vector(tile, OUT, start, stop, y, block)
         start, stop = start - plan.block, start
 
 
@@ -139,23 +201,3 @@ cdef inline void move_vector(
         gather(line, first, stop, 0, rows, block)
     else:
         scatter(line, first, stop, rows, block)
-
-
-cdef bint mark_failures(const Tile* tile, const number* slots) noexcept nogil:
-    """Any fault reaches the first unknown. Fill the systems where it did with NaN."""
-    cdef const Line* out = &tile.lines[OUT]
-    cdef int g, k
-    cdef Py_ssize_t i
-    cdef bint failed = False
-    cdef number not_a_number
-    cdef vector zero_if_finite
-    cdef char* start
-    assign(&not_a_number, splat(NAN))
-    for g in range(tile.width.groups):
-        zero_if_finite = size(scaled(slots[g * slot_size(tile.plan)], splat(0)))
-        for k in range(systems_in(g, &tile.width)):
-            if lane(zero_if_finite, k) != 0:
-                failed, start = True, out.data + g * out.group_step + k * out.lane_step
-                for i in range(out.first, out.stop):
-                    extract(&not_a_number, 0, <loose_real*>(start + i * out.row_step))
-    return failed

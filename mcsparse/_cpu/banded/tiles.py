@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mcsparse._banded.band import Band
+from mcsparse._banded.band import SOLVED, Band
 from mcsparse._cpu import isa
 from mcsparse._cpu.parallel import threads
 
@@ -21,47 +21,74 @@ _MODULES = {
 }
 
 
-def new_job(band: Band, B: Array, out: Array) -> "Job":
+def new_job(band: Band, B: Array, out: Array, report: bool = False) -> "Job":
     """AVX-512 pays only where arithmetic is the limit: it doubles the streams from memory."""
-    dtype = out.dtype
-    is_heavy = band.method == "qr" or (len(band.diagonals) > 3 and dtype.char == "D")
-    return isa.load(_MODULES[dtype], "avx512" if is_heavy else "avx2").Job(band, B, out)
+    dtype, width = out.dtype, len(band.diagonals) * band.block
+    is_heavy = band.method == "qr" or width > (3 if dtype.char == "D" else 5)
+    widest = "avx512" if is_heavy and out.size > 4 * band.m * band.block else "avx2"
+    return isa.load(_MODULES[dtype], widest).Job(band, B, out, report)
 
 
-def run(job: "Job", workers: int | None) -> bool:
-    """Do `job`, and say whether any system failed."""
+def run(job: "Job", workers: int | None) -> Array | None:
+    """Do `job`, and return the status of its systems, unless all are solved."""
     shares = job.prepare()
     if shares < 2:
         job.work()
     else:
         threads.run(job.work, threads.count(workers, shares))
-    return job.failed
+    return job.status()
 
 
-def solve(
-    band: Band, B: Array, out: Array, workers: int | None, stored: Stored | None = None
-) -> bool:
-    """Solve with one system in each lane, and say whether any failed."""
-    job = new_job(band, B, out)
-    if stored is not None:
-        job.replay(*stored)
+def replay(
+    band: Band, stored: Stored, B: Array, out: Array, workers: int | None, report: bool
+) -> Array | None:
+    """Solve with the recorded factor of the one matrix of `band`."""
+    job = new_job(band, B, out, report)
+    job.replay(*stored)
     return run(job, workers)
+
+
+def matrix_job(band: Band) -> "Job":
+    """A job with zero right-hand sides, which only finds the status of the matrices."""
+    shape = (*band.batch_shape, band.m, *band.point_shape)
+    dtype = band.diagonals[0].dtype
+    nothing = np.ndarray(shape, dtype, bytes(dtype.itemsize), strides=[0] * len(shape))
+    job = new_job(band, nothing, nothing)
+    job.drop_result()
+    return job
+
+
+def record(band: Band) -> tuple[Stored, int]:
+    """The elimination steps and the upper factor of the one matrix of `band`, and its status."""
+    job = matrix_job(matrix_at(band, ()))
+    stored = job.record(band.diagonals[0].dtype)
+    return stored, int(run(job, 1) or SOLVED)
+
+
+def batch_of(band: Band, B: Array) -> tuple[int, ...]:
+    """The batch axes of right-hand sides."""
+    return B.shape[: -1 - (band.block > 1)]
 
 
 def is_one_matrix(band: Band) -> bool:
     """Whether all systems share their matrix."""
+    core = 3 if band.block > 1 else 1
     return not any(
         step and size > 1
         for diagonal in band.diagonals
-        for step, size in zip(diagonal.strides[:-1], diagonal.shape, strict=False)
+        if diagonal.ndim > core
+        for step, size in zip(diagonal.strides[:-core], diagonal.shape, strict=False)
     )
 
 
-def record(band: Band) -> Stored:
-    """The elimination steps and the upper factor of the one matrix of `band`."""
-    diagonals = tuple([each[(0,) * (each.ndim - 1) + (...,)] for each in band.diagonals])
-    nothing = np.empty(0, diagonals[0].dtype)
-    job = new_job(band._replace(diagonals=diagonals), nothing, nothing)
-    stored = job.record(nothing.dtype)
-    run(job, 1)
-    return stored
+def matrix_at(band: Band, index: tuple[int, ...]) -> Band:
+    """The matrix at a batch position. Leading axes that `index` lacks are taken at 0."""
+    core = 3 if band.block > 1 else 1
+
+    def select(diagonal: Array) -> Array:
+        own = diagonal.shape[:-core]
+        places = ((0,) * len(own) + index)[-len(own) :]
+        return diagonal[tuple([place % n for place, n in zip(places, own, strict=True)])]
+
+    diagonals = [each if each.ndim <= core else select(each) for each in band.diagonals]
+    return Band(tuple(diagonals), *band[1:])

@@ -5,6 +5,9 @@ cdef struct Line:  # one array, as a tile sees it; steps are in bytes
     Py_ssize_t row_step, group_step, lane_step
     Py_ssize_t first, stop  # the rows that exist
     Py_ssize_t ahead  # from each address to one that is needed soon
+    Py_ssize_t share  # the bytes that each step of a panel asks for ahead
+    int height, width  # of the entry of a row: a block, the unknowns of a point, or one number
+    Py_ssize_t down, across  # the steps within it
 
 cdef struct Width:  # the systems of a tile, in groups of LANES; spare lanes repeat a system
     int groups
@@ -29,14 +32,16 @@ cdef inline int systems_in(int group, const Width* width) noexcept nogil:
 cdef void gather(
     const Line* line, Py_ssize_t first, Py_ssize_t stop, real outside, number* rows, Block block
 ) noexcept nogil:
-    """Read rows `first` to `stop`. Those that the line lacks become `outside`."""
+    """Read rows `first` to `stop`. Those that the line lacks are `outside` times the identity."""
     cdef Py_ssize_t i, low = min(max(first, line.first), stop)
     cdef Py_ssize_t high = max(min(stop, line.stop), low)
     for i in range(first, low):
-        fill(rows + (i - first) * block.row_step, block, outside)
+        fill_point(rows + (i - first) * block.row_step, block, line.height, line.width, outside)
     for i in range(high, stop):
-        fill(rows + (i - first) * block.row_step, block, outside)
-    if low < high:
+        fill_point(rows + (i - first) * block.row_step, block, line.height, line.width, outside)
+    if low < high and line.width > 1:
+        move_points(line, low, high - low, rows + (low - first) * block.row_step, block, True)
+    elif low < high:
         move(line[0], low, high - low, rows + (low - first) * block.row_step, block, True)
 
 
@@ -45,7 +50,9 @@ cdef void scatter(
 ) noexcept nogil:
     """Write those of rows `first` to `stop` that the line has."""
     cdef Py_ssize_t low = max(first, line.first), high = min(stop, line.stop)
-    if low < high:
+    if low < high and line.width > 1:
+        move_points(line, low, high - low, rows + (low - first) * block.row_step, block, False)
+    elif low < high:
         move(line[0], low, high - low, rows + (low - first) * block.row_step, block, False)
 
 
@@ -53,6 +60,44 @@ cdef inline void fill(number* row, Block block, real value) noexcept nogil:
     cdef int g
     for g in range(block.width.groups):
         assign(row + g * block.group_step, splat(value))
+
+
+cdef inline void fill_point(
+    number* row, Block block, int height, int width, real diagonal
+) noexcept nogil:
+    cdef int r, c
+    for r in range(height):
+        for c in range(width):
+            fill(row + r * width + c, block, diagonal if r == c else 0)
+
+
+cdef void move_points(
+    const Line* line, Py_ssize_t first, Py_ssize_t count, number* rows, Block block, bint reading
+) noexcept nogil:
+    """Move rows of several numbers as lines of single ones: all, each point's, or each place's."""
+    cdef Py_ssize_t k, entries = line.height * line.width, point_step = block.row_step
+    cdef Py_ssize_t item = sizeof(number) // LANES, pieces = entries, length = count
+    cdef bint is_even = line.height == 1 or line.down == line.width * line.across
+    cdef bint is_dense = line.row_step == entries * line.across and point_step == entries
+    cdef bint is_joined = is_even and is_dense
+    cdef bint by_points = is_joined or (is_even and entries * item >= <Py_ssize_t>sizeof(vector))
+    cdef Line piece = line[0]
+    cdef number* start
+    if by_points:
+        pieces, length = 1 if is_joined else count, count * entries if is_joined else entries
+        piece.row_step, block.row_step = line.across, 1
+    piece.first, piece.stop, piece.height, piece.width = 0, length, 1, 1
+    for k in range(pieces):
+        piece.data = line.data + first * line.row_step
+        if by_points:
+            piece.data, start = piece.data + k * line.row_step, rows + k * point_step
+        else:
+            piece.data += k // line.width * line.down + k % line.width * line.across
+            start = rows + k
+        if reading:
+            gather(&piece, 0, length, 0, start, block)
+        else:
+            scatter(&piece, 0, length, start, block)
 
 
 cdef inline void move(

@@ -3,6 +3,11 @@
 #include <float.h>
 #include <math.h>
 #include <stdint.h>
+#ifdef __AVX2__
+#include <immintrin.h>
+#elif defined(__SSE2__)
+#include <emmintrin.h>
+#endif
 
 #if defined(__AVX512F__)
 #define VECTOR_BYTES 64
@@ -17,11 +22,15 @@
 typedef float real;
 typedef int32_t real_bits;
 #define TINY FLT_MIN
+#define EPSILON FLT_EPSILON
+#define X86(prefix, name) prefix##_##name##_ps
 #define real_sqrt sqrtf
 #else
 typedef double real;
 typedef int64_t real_bits;
 #define TINY DBL_MIN
+#define EPSILON DBL_EPSILON
+#define X86(prefix, name) prefix##_##name##_pd
 #define real_sqrt sqrt
 #endif
 
@@ -59,6 +68,27 @@ typedef real_bits bits __attribute__((vector_size(VECTOR_BYTES)));
 #define bits_and(a, b) ((vector)((bits)(a) & (bits)(b)))
 #define bits_and_not(a, b) ((vector)((bits)(a) & ~(bits)(b)))
 #define bits_xor(a, b) ((vector)((bits)(a) ^ (bits)(b)))
+
+/* Single instructions that GCC does not find by itself. */
+#if VECTOR_BYTES == 32
+#define blend(mask, a, b) X86(_mm256, blendv)(b, a, mask)
+#else
+#define blend(mask, a, b) bits_xor(b, bits_and(mask, bits_xor(a, b)))
+#endif
+#if VECTOR_BYTES == 64
+#define maximum(a, b) X86(_mm512, max)(a, b)
+#define any_lane(mask) (_mm512_test_epi32_mask((__m512i)(mask), (__m512i)(mask)) != 0)
+#elif VECTOR_BYTES == 32
+#define maximum(a, b) X86(_mm256, max)(a, b)
+#define any_lane(mask) (X86(_mm256, movemask)(mask) != 0)
+#elif defined(__SSE2__)
+#define maximum(a, b) X86(_mm, max)(a, b)
+#define any_lane(mask) (X86(_mm, movemask)(mask) != 0)
+#else
+typedef int64_t halves __attribute__((vector_size(VECTOR_BYTES)));
+#define maximum(a, b) blend(greater(a, b), a, b)
+#define any_lane(mask) ((((halves)(mask))[0] | ((halves)(mask))[1]) != 0)
+#endif
 
 /* Lane i of a shuffle is lane f(i, x) of a and b laid end to end. */
 #ifdef __clang__

@@ -7,7 +7,7 @@ cdef extern from "vector.h" nogil:
     ctypedef double loose_real  # at any address
     ctypedef double vector  # LANES reals; + - * / act on each
     enum: LANES
-    const real TINY
+    const real TINY, EPSILON
 
     vector splat(real x)
     vector square_root(vector v)
@@ -18,6 +18,9 @@ cdef extern from "vector.h" nogil:
 
     vector greater(vector a, vector b)  # a mask: all bits set where a > b
     vector is_nan(vector v)
+    vector select "blend" (vector mask, vector chosen, vector otherwise)
+    vector maximum(vector a, vector b)  # b, where either is NaN
+    bint any_lane(vector mask)
     vector bits_and(vector a, vector b)
     vector bits_and_not(vector a, vector b)
     vector bits_xor(vector a, vector b)
@@ -86,15 +89,6 @@ cdef inline number minus_product(number z, number a, number b) noexcept nogil:
         return Real(z.re - a.re * b.re)
 
 
-cdef inline number minus_rounded_product(number z, number a, number b) noexcept nogil:
-    """Adding zero keeps the compiler from fusing the product with the subtraction."""
-    a = product(a, b)
-    z.re = z.re - (a.re + splat(0))
-    if number is Complex:
-        z.im = z.im - a.im
-    return z
-
-
 cdef inline vector dot(number a, number b) noexcept nogil:
     """The real part of conj(a) * b."""
     if number is Complex:
@@ -111,20 +105,14 @@ cdef inline vector size(number z) noexcept nogil:
         return bits_and_not(z.re, splat(-0.0))
 
 
+cdef inline vector not_finite(number z) noexcept nogil:
+    """A mask. It multiplies by zero, which no fusing of operations can turn into anything else."""
+    return is_nan(size(scaled(z, splat(0))))
+
+
 cdef inline vector normalizer(vector magnitude) noexcept nogil:
     """The power of two that takes `magnitude` to between 2 and 4, where squares are safe."""
     return bits_and_not(splat(INFINITY), magnitude + splat(TINY))
-
-
-cdef inline number quotient(number a, number b) noexcept nogil:
-    """A true division, so that a / a is 1 and a singular matrix can give an exact zero."""
-    cdef number unit
-    if number is Complex:
-        unit = scaled(b, normalizer(size(b)))
-        a = product(a, conjugate(unit))
-        return Complex(a.re / dot(unit, b), a.im / dot(unit, b))
-    else:
-        return Real(a.re / b.re)
 
 
 cdef inline number inverse(number z) noexcept nogil:
@@ -135,10 +123,6 @@ cdef inline number inverse(number z) noexcept nogil:
         return scaled(conjugate(unit), inverse(Real(dot(unit, z))).re)
     else:
         return Real(splat(1) / (z.re + splat(0) * z.re))
-
-
-cdef inline vector select(vector mask, vector chosen, vector otherwise) noexcept nogil:
-    return bits_xor(otherwise, bits_and(mask, bits_xor(chosen, otherwise)))
 
 
 cdef inline void swap(vector mask, number* a, number* b) noexcept nogil:
