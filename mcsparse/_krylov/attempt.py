@@ -9,12 +9,14 @@ from mcsparse._arguments import Array
 from mcsparse._krylov.methods import METHODS, Method, Norms
 from mcsparse._krylov.panel import Iterate, Panel
 from mcsparse._krylov.preconditioned import Preconditioned
+from mcsparse._krylov.stopping import WEAK_GUARD
 
 _DIVERGENCE = 1e10  # growth of the residual from which there is no way back
 _RELIABLE = 1e15  # no recurrence follows the true residual further down than this factor
 _MARGIN = 1.5  # aiming just past an uncertain goal is cheaper than measuring twice
 _WORTHWHILE_REFINEMENT = 30  # with less gain from a step, a Krylov method is quicker
 _IDLE_RESTARTS = 3
+_TRUSTED_ITERATIONS = 40  # a preconditioner that needs more is not strong, whatever its kind
 _FIRST_FORECAST = 6  # iterations
 _LONGEST_UNMEASURED = 50  # iterations, plus a share of those so far
 
@@ -69,7 +71,7 @@ class Attempt:
                 return ending
             is_stable = all(v.is_stable or v.gap <= 1 for v in current.verdicts)
             if is_stable and not current.gap < lowest.gap / 2:
-                if all(v.may_settle or v.gap <= 1 for v in current.verdicts):
+                if current.may_settle:
                     self._panel.accept(current)
                     return Ending.CONVERGED
                 if self._panel.is_precise:
@@ -116,6 +118,8 @@ class Attempt:
                 for norm, first, verdict in zip(norms, method.norms, current.verdicts, strict=True)
             ]
             norms, is_slow = self._advance(method, norms, goals, current, current_x)
+            if self.iterations > _TRUSTED_ITERATIONS:
+                panel.guard = WEAK_GUARD
             current = panel.measure(current_x())
             panel.history[-1] = [verdict.residual for verdict in current.verdicts]
             ending = self._ending(current)

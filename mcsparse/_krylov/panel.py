@@ -24,6 +24,10 @@ class Iterate(NamedTuple):
         return max([verdict.gap for verdict in self.verdicts])
 
     @property
+    def may_settle(self) -> bool:
+        return all([verdict.may_settle or verdict.gap <= 1 for verdict in self.verdicts])
+
+    @property
     def misfit(self) -> float:
         return max([verdict.scaled_residual for verdict in self.verdicts])
 
@@ -52,6 +56,7 @@ class Panel:
         self.callback: Callable[[Array], object] | None = None
         self.progress: Callable[[Panel], None] | None = None
         self.b = b
+        self._fallback: Iterate | None = None
         self._latest: Array | None = None  # the last x that was judged
         if A.floating is not None:
             self._balance()
@@ -94,10 +99,20 @@ class Panel:
             self.accept(iterate)
         elif iterate.misfit < self.best.misfit:
             self.best = iterate
+        if iterate.may_settle and all(
+            v.residual <= t.target for v, t in zip(iterate.verdicts, self.tests, strict=True)
+        ):
+            self._fallback = iterate
         return iterate
 
     def accept(self, iterate: Iterate) -> None:
         self.best, self.is_solved = iterate, not self.unbalanced
+
+    def settle(self) -> None:
+        """Take an x that met the residual's target and is backward stable, if none did better."""
+        if not self.is_solved and self._fallback is not None:
+            pairs = zip(self._fallback.verdicts, self.tests, strict=True)
+            self.accept(self._fallback._replace(verdicts=[test.revised(v) for v, test in pairs]))
 
     def attainable(self, r: Array) -> Array:
         """The part of a residual that a correction should remove."""

@@ -60,6 +60,7 @@ class Search:
                 break
             self._place += 1
             self.choose(self._n_columns)
+        panel.settle()
         self._columns_done += len(panel.tests)
         if not panel.is_solved:
             self._place = first_place  # another b may have a solution

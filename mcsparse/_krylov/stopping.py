@@ -20,7 +20,7 @@ WEAK_GUARD, STRONG_GUARD = 1e-13, 1e-9
 
 _SAFETY = 3  # for the estimate, which rests on a lower bound
 _FIRST_STAGE, _LEAST_STAGE = 1e6, 100  # how far the residual falls before, and for, an estimate
-_NEARLY_SOLVED = 1e-3  # a backward error from which the next change in x is about x's error
+_NEARLY_SOLVED = 1e-2  # a change in x so small that it is about x's error
 _NO_DIGIT = 0.05  # an error from rounding alone that makes x worthless
 
 
@@ -98,6 +98,11 @@ class StoppingTest:
             gap, residual, scaled, x.rowwise, estimate, is_stable, may_settle, is_singular
         )
 
+    def revised(self, verdict: Verdict) -> Verdict:
+        """An earlier verdict, with the error that later iterates have shown it may have."""
+        error = self.condition.rowwise * max(verdict.backward_error, EPS)
+        return verdict._replace(error=error if self.judges_error else None)
+
     def _learn(self, x: Measures) -> Condition:
         known, before = self.condition, self._previous
         self._previous = x
@@ -110,7 +115,7 @@ class StoppingTest:
             errors = x.componentwise + before.componentwise
             componentwise = max(componentwise, change / max(errors, EPS))
             rowwise = max(rowwise, change / max(x.rowwise + before.rowwise, EPS))
-            is_tested |= before.rowwise <= _NEARLY_SOLVED
+            is_tested |= change <= _NEARLY_SOLVED or before.rowwise <= WEAK_GUARD
         self.condition = Condition(
             max(known.componentwise, componentwise), max(known.rowwise, rowwise), is_tested
         )

@@ -1,11 +1,15 @@
 """Each back end's primitives against NumPy."""
 
+from fractions import Fraction
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse.csgraph import connected_components
 
-from mcsparse._krylov.interface import vector_kernels
+from mcsparse._backends import CPU
+from mcsparse._krylov.interface import measure_arrays, vector_kernels
 from mcsparse._sparse.csr import as_csr
 
 
@@ -89,6 +93,59 @@ def test_orthogonalize_and_combine(bench):
     out = V[0].copy()
     bench.system.combine(h, V, out)
     close(bench.host(out), rows[-1])
+
+
+@pytest.mark.parametrize("width", [None, 2, 11])
+@pytest.mark.parametrize("has_units", [False, True])
+def test_measure(bench, width, has_units):
+    shape = (bench.n,) if width is None else (bench.n, width)
+    b, x, previous = (bench.vectors(width or 1)[0].T.reshape(shape).copy() for _ in range(3))
+    units = 10 ** bench.rng.uniform(-3, 3, bench.n) if has_units else None
+    r = bench.move(np.empty_like(b))
+    found = bench.system.measure(*map(bench.move, (b, x, previous)), r, bench.move(units))
+    close(bench.host(r), b - bench.A @ x)
+
+    b, x, previous, r = (each.reshape(bench.n, -1) for each in (b, x, previous, bench.host(r)))
+    A, ones = abs(bench.A), np.ones(bench.n)
+    floors = [np.outer(A @ u, (abs(x).T / u).max(axis=1)) for u in (ones, units) if u is not None]
+    largest = A.max(axis=1).toarray().ravel()
+    with np.errstate(divide="ignore"):
+        operands = (b, x, previous, r), A @ abs(x), 0.1 * np.min(floors, axis=0), largest
+        expected = np.array(measure_arrays(np, *operands))
+    # The CPU takes |re| + |im| for the size of a complex number.
+    assert_allclose(np.log(found / expected), 0, atol=1.4 if bench.dtype is complex else 1e-9)
+
+
+def test_a_compensated_residual_is_as_if_exact(each_isa, rng):
+    A, x = sp.csr_array(rng.random((5, 10)).view(complex)), rng.random(10).view(complex)
+    b, r = A @ x, np.empty_like(x)
+    vector_kernels(CPU).System(as_csr(A), None).measure(b, x, None, r, None, compensated=True)
+    a, exact = A.toarray(), np.vectorize(Fraction)
+    a = exact(np.block([[a.real, -a.imag], [a.imag, a.real]]))
+    expected = exact(np.r_[b.real, b.imag]) - a @ exact(np.r_[x.real, x.imag])
+    assert_allclose(np.r_[r.real, r.imag], expected.astype(float))
+
+
+@pytest.mark.parametrize("width", [2, 11])
+def test_blocks(bench, width):
+    X, Y = (bench.vectors(width)[0].T.copy() for _ in range(2))
+    a, b = X[0].copy(), Y[0].copy()
+    operands = [bench.move(each.copy()) for each in (a, X, b, Y)]
+    close(bench.host(bench.system.column_dots(*operands[1::2])), (X.conj() * Y).sum(axis=0))
+    bench.system.column_axpby(*operands)
+    close(bench.host(operands[3]), a * X + b * Y)
+    bench.system.multiply(*operands[1::2])
+    close(bench.host(operands[3]), bench.A @ X)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_components(backend, move, seed):
+    W = sp.random_array((300, 300), density=0.003, rng=seed, format="csr")
+    W.data[::7] = 0
+    A = sp.csr_array(W - sp.diags_array(W.sum(axis=1)))
+    labels = vector_kernels(backend).System(as_csr(move(A)), None).components(False, 1e-14)
+    parts = connected_components(W != 0, directed=False)[1]
+    assert_array_equal(backend.to_host(labels), np.unique(parts, return_index=True)[1][parts])
 
 
 def test_survey(bench, backend, move):

@@ -15,6 +15,7 @@ from mcsparse._cuda.sparse.pattern import entry_rows
 from mcsparse._cuda.vectors import matrix, updates
 from mcsparse._cuda.vectors.components import label_components
 from mcsparse._krylov.interface import (
+    FLOOR,
     Measures,
     Ratio,
     Scalar,
@@ -120,15 +121,24 @@ class System(Vectors):
         return products
 
     def measure(
-        self, b: Array, x: Array, previous: Array | None, r: Array, floors: float | Array
+        self, b: Array, x: Array, previous: Array | None, r: Array, units: Array | None
     ) -> list[Measures]:
         xp, (absolute, norms, largest) = CUDA.xp, self._sizes
         self.multiply(x, r)
         xp.subtract(b, r, out=r)
         blocks = tuple(v if v is None else v.reshape(self._n, -1) for v in (b, x, previous, r))
-        if isinstance(floors, float):
-            floors = floors * norms[:, None] * column_maxima(xp, abs(x).reshape(self._n, -1))
+        sizes = abs(x).reshape(self._n, -1)
+        floors = FLOOR * norms[:, None] * column_maxima(xp, sizes)
+        if units is not None:
+            in_units = column_maxima(xp, sizes / units[:, None])
+            floors = xp.minimum(floors, FLOOR * (absolute @ units)[:, None] * in_units)
         return measure_arrays(xp, blocks, (absolute @ abs(x)).reshape(self._n, -1), floors, largest)
+
+    def equilibrium(self) -> Array:
+        xp, (absolute, _, largest) = CUDA.xp, self._sizes
+        columns, scaled = xp.zeros(self._n), absolute.data / (largest + (largest == 0))[self._rows]
+        xp.maximum.at(columns, self._A.indices, scaled)
+        return xp.stack([largest, columns])
 
     def components(self, hermitian: bool, tolerance: float) -> Array | None:
         A, (absolute, norms, _), ones = self._library, self._sizes, CUDA.xp.ones(self._n)

@@ -12,7 +12,7 @@ import numpy as np
 from mcsparse._backends import CPU
 from mcsparse._krylov.auto.costs import Costs
 from mcsparse._krylov.option import Option
-from mcsparse._krylov.stopping import STRONG_GUARD
+from mcsparse._krylov.stopping import STRONG_GUARD, WEAK_GUARD
 from mcsparse._operators.base import Operator, Scaled
 from mcsparse._precond.dense import DenseLU
 from mcsparse._precond.gauss_seidel import SymmetricGaussSeidel
@@ -92,7 +92,7 @@ class Strategy:
             build,
             functools.partial(costs.multigrid, method),
             functools.partial(costs.multigrid_iteration, method),
-            guard=STRONG_GUARD,
+            guard=STRONG_GUARD if self._is_definite else WEAK_GUARD,
             is_reusable=True,
         )
 
