@@ -1,0 +1,1 @@
+"""What `mcsparse.torch` and `mcsparse.jax` share. Nothing here imports either library."""

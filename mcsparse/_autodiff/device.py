@@ -1,0 +1,45 @@
+"""CuPy's view of another library's GPU memory and stream.
+
+Our kernels join that library's own stream, so its order of work and its reuse of memory hold for
+them too, and nothing waits.
+"""
+
+import contextlib
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+from mcsparse._arguments import Array
+from mcsparse._backends import CUDA
+
+
+class _ForeignStream:
+    def __init__(self, handle: int) -> None:
+        self._handle = handle
+
+    def __cuda_stream__(self) -> tuple[int, int]:
+        return 0, self._handle
+
+
+@functools.lru_cache(maxsize=64)
+def _stream(device: int, handle: int) -> Any:
+    streams = CUDA.xp.cuda.Stream
+    return streams.from_external(_ForeignStream(handle)) if handle else streams.null
+
+
+@contextlib.contextmanager
+def queued_on(device: int, stream: int) -> Iterator[None]:
+    """Make a device and the stream with this handle current."""
+    with CUDA.xp.cuda.Device(device), _stream(device, stream):
+        yield
+
+
+def view(
+    address: int, shape: tuple[int, ...], dtype: Any, strides: tuple[int, ...] | None, owner: Any
+) -> Array:
+    """An array over memory of the current device. DLPack would make streams wait."""
+    cupy = CUDA.xp
+    if not address:
+        return cupy.empty(shape, dtype)
+    memory = cupy.cuda.UnownedMemory(address, 0, owner, cupy.cuda.runtime.getDevice())
+    return cupy.ndarray(shape, dtype, cupy.cuda.MemoryPointer(memory, 0), strides)
