@@ -19,6 +19,7 @@ from mcsparse._krylov.solution import Solution
 from mcsparse._krylov.solver import LinearSolver
 from mcsparse._precond.incomplete import IncompleteCholesky, IncompleteLU
 from mcsparse._precond.level_fill_api import ichol, ichol0, ilu, ilu0
+from mcsparse._precond.randomized import rchol
 from mcsparse._sparse.analysis import Analysis, analyze
 from mcsparse._sparse.triangular import TriangularSolver, solve_triangular, triangular_solver
 
@@ -43,6 +44,7 @@ __all__ = [
     "ilu",
     "ilu0",
     "linear_solver",
+    "rchol",
     "solve",
     "solve_banded",
     "solve_block_tridiagonal",

@@ -9,14 +9,16 @@ import numpy as np
 from scipy.sparse import csr_array, diags_array
 
 from mcsparse._arguments import Array, value_dtype
-from mcsparse._backends import CPU
+from mcsparse._backends import CPU, CUDA
 from mcsparse._cpu.graph.orderings import breadth_first_if_scattered
 from mcsparse._cpu.laplacian import hierarchy
 from mcsparse._cpu.laplacian.hierarchy import Level
+from mcsparse._cpu.laplacian.teams import team_of
 from mcsparse._cpu.parallel import threads
 from mcsparse._cpu.parallel.mapping import thread_map
 from mcsparse._cpu.parallel.team import Team
 from mcsparse._operators.base import Operator
+from mcsparse._precond.multigrid_device import PolynomialCycle
 from mcsparse._sparse.csr import Csr, as_csr, stored_permutation
 from mcsparse._stored import Content, Stored, require
 
@@ -68,6 +70,10 @@ class Multigrid(Stored, Operator, tag="multigrid"):
     def nbytes(self) -> int:
         return sum(level.nbytes for level in self._levels)
 
+    def on_device(self) -> Operator:
+        """A cycle on the same levels, for CuPy arrays."""
+        return PolynomialCycle(self, CUDA)
+
     def _apply(self, x: Array, out: Array, team: Team | None = None) -> None:
         """As `Operator._apply`. A caller whose own `team` is spinning should lend it."""
         if not x.size:
@@ -80,14 +86,10 @@ class Multigrid(Stored, Operator, tag="multigrid"):
             scratch = np.empty(size)
         if len(scratch) < size:
             scratch = np.empty(size)
-        finest, own_team = self._levels[0], None
-        if team is None and (n_threads := _count_threads(self._workers, finest.nnz)) > 1:
-            team = own_team = Team(0, False, n_threads)
-        try:
+        finest = self._levels[0]
+        with team_of(1 if team else _count_threads(self._workers, finest.nnz)) as own_team:
+            team = team or own_team
             hierarchy.cycle(finest, team, x, out, n_columns, self._scale, self._order, scratch)
-        finally:
-            if own_team is not None:
-                own_team.dismiss()
         self._spare_scratch.append(scratch)
 
     def _applier(self, vectors: Any) -> Callable[[Array, Array], None]:

@@ -94,6 +94,21 @@ def aggregate(Level level):
         level.interpolation = <Weights*>level.keep("interpolation", level.n, sizeof(Weights))
 
 
+cdef struct Accumulator:  # a sparse row in the making
+    double* values
+    int32_t* columns
+    uint8_t* is_listed
+
+
+cdef void lay_out(Level level, void* scratch, Accumulator* fine, Accumulator* coarse) noexcept:
+    cdef Py_ssize_t n = <Py_ssize_t>level.n + level.n_coarse + 2
+    fine.values = <double*>scratch
+    fine.columns = <int32_t*>(fine.values + n)
+    fine.is_listed = <uint8_t*>(fine.columns + n)
+    coarse.values, coarse.columns = fine.values + level.n, fine.columns + level.n + 1
+    coarse.is_listed = fine.is_listed + level.n
+
+
 cdef inline void keep_largest(
     Weights* weights, int32_t* columns, int32_t count, double* shares, double least, double total
 ) noexcept nogil:
@@ -125,10 +140,11 @@ cdef inline void keep_largest(
 
 def interpolate(Level level, double damping, int32_t block):
     """Smooth the aggregates' indicators by one damped Jacobi step along the pulling links."""
-    cdef double* shares = <double*>calloc(level.n_coarse + 1, sizeof(double) + sizeof(int32_t))
-    if shares == NULL:
-        raise MemoryError("no room to interpolate between multigrid levels")
-    cdef int32_t* columns = <int32_t*>(shares + level.n_coarse)
+    scratch = level.borrow()
+    cdef Accumulator half, whole
+    lay_out(level, address(scratch), &half, &whole)
+    cdef double* shares = whole.values
+    cdef int32_t* columns = whole.columns
     cdef int32_t i, k, own, other, count
     cdef double pull, weakest, inside, ground, sign, diagonal
     cdef Row row
@@ -157,7 +173,7 @@ def interpolate(Level level, double damping, int32_t block):
                 level.interpolation + i, columns, count, shares,
                 NEGLIGIBLE * diagonal / damping, 1 - damping * ground / diagonal,
             )
-    free(shares)
+    level.spare_scratch.append(scratch)
 
 
 def transpose_interpolation(Level level):
@@ -186,12 +202,6 @@ def transpose_interpolation(Level level):
                 target = level.restriction + (start[weights.columns[k] + 1] if stored else total)
                 target.column, target.value = i, weights.values[k]
                 start[weights.columns[k] + 1] += stored
-
-
-cdef struct Accumulator:  # a sparse row in the making
-    double* values
-    int32_t* columns
-    uint8_t* is_listed
 
 
 cdef inline void accumulate(
@@ -239,43 +249,35 @@ cdef inline int32_t triple_product_row(
 
 def galerkin(Level fine, Level coarse, Py_ssize_t limit, int32_t block):
     """Compute a block of `coarse` as R A P, unless it would have more links than a `limit` >= 0."""
-    cdef Py_ssize_t n = <Py_ssize_t>fine.n + coarse.n + 2, used = 0, capacity = 0
+    cdef Py_ssize_t used = 0, capacity = 0
     cdef Accumulator half, whole
     cdef int32_t i, k, count, length
     cdef Entry* link
-    half.values = <double*>calloc(n, 13)  # only the pages near this block are touched
-    if half.values == NULL:
-        raise MemoryError("no room to multiply multigrid levels")
-    half.columns = <int32_t*>(half.values + n)
-    half.is_listed = <uint8_t*>(half.columns + n)
-    whole.values, whole.columns = half.values + fine.n, half.columns + fine.n + 1
-    whole.is_listed = half.is_listed + fine.n
-    try:
-        with nogil:
-            for i in range(coarse.first(block), coarse.first(block + 1)):
-                count, length = triple_product_row(fine, i, half, whole, coarse.sums + i), 0
-                if 0 <= limit < used + count:
-                    with gil:
-                        return False
-                if used + count >= capacity:
-                    capacity = max(2 * (used + count), limit // 4) + 1
-                    coarse.chunks[block] = <Entry*>reallocate(
-                        coarse.chunks[block], capacity * sizeof(Entry)
-                    )
-                for k in range(count):
-                    link = coarse.chunks[block] + used + length
-                    link.column, link.value = whole.columns[k], take(whole, whole.columns[k])
-                    length += (link.column != i) & (link.value != 0)
-                coarse.rows[i].length = length
-                used += length
-            coarse.chunks[block] = <Entry*>reallocate(coarse.chunks[block], used * sizeof(Entry))
-            coarse.finish_block(block)
-    finally:
-        free(half.values)
+    scratch = fine.borrow()
+    lay_out(fine, address(scratch), &half, &whole)
+    with nogil:
+        for i in range(coarse.first(block), coarse.first(block + 1)):
+            count, length = triple_product_row(fine, i, half, whole, coarse.sums + i), 0
+            if 0 <= limit < used + count:
+                with gil:
+                    return False
+            if used + count >= capacity:
+                capacity = max(2 * (used + count), limit // 4) + 1
+                link = <Entry*>reallocate(coarse.chunks[block], capacity * sizeof(Entry))
+                coarse.chunks[block] = link
+            for k in range(count):
+                link = coarse.chunks[block] + used + length
+                link.column, link.value = whole.columns[k], take(whole, whole.columns[k])
+                length += (link.column != i) & (link.value != 0)
+            coarse.rows[i].length = length
+            used += length
+        coarse.chunks[block] = <Entry*>reallocate(coarse.chunks[block], used * sizeof(Entry))
+        coarse.finish_block(block)
+    fine.spare_scratch.append(scratch)
     return True
 
 
 def attach(Level fine, Level coarse):
     """Make `coarse` the next level, or None, and free what only the set-up needs."""
-    fine.coarser, fine.aggregate_of, fine.strongest = coarse, NULL, NULL
+    fine.coarser, fine.aggregate_of, fine.strongest, fine.spare_scratch = coarse, NULL, NULL, []
     del fine.arrays["aggregate_of"], fine.arrays["strongest"]

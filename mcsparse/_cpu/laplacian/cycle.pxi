@@ -118,8 +118,8 @@ cdef inline void step_rows(
         transfer_rows(job, start, stop, INTERPOLATE, width)
 
 
-cdef void step_block(void* unused, const void* address, Block* part) noexcept nogil:
-    cdef const Job* job = <const Job*>address
+cdef void step_block(void* unused, const void* task, Block* part) noexcept nogil:
+    cdef const Job* job = <const Job*>task
     cdef void* level = <void*>(<Level>job.level).coarser if job.step == RESTRICT else job.level
     cdef int32_t block = job.blocks[part.index] if job.blocks else part.index
     cdef Py_ssize_t start = (<Level>level).first(block), stop = (<Level>level).first(block + 1)
@@ -129,24 +129,6 @@ cdef void step_block(void* unused, const void* address, Block* part) noexcept no
         step_rows(job, start, stop, 2)
     else:
         step_rows(job, start, stop, MAX_WIDTH)
-
-
-cdef Py_ssize_t NO_BOUNDS[MAX_BLOCKS + 1]
-
-
-cdef int share(Team team, Kernel kernel, const void* job, Py_ssize_t count) except -1 nogil:
-    """Run `kernel` with each index below `count`."""
-    cdef Kernel kernels[2]
-    cdef Block part
-    cdef Py_ssize_t index
-    if count > 1 and team is not None:
-        kernels[0] = kernels[1] = kernel
-        with gil:
-            return team.run_parts(kernels, NULL, job, NO_BOUNDS, count)
-    for index in range(count):
-        part.index = index
-        kernel(NULL, job, &part)
-    return 0
 
 
 cdef int run_step(Team team, Level level, Job* job, Step step) except -1 nogil:
@@ -191,8 +173,8 @@ cdef struct Copy:  # between some columns of the caller's block, and a vector in
     bint inwards
 
 
-cdef void copy_block(void* unused, const void* address, Block* part) noexcept nogil:
-    cdef Copy job = (<const Copy*>address)[0]
+cdef void copy_block(void* unused, const void* task, Block* part) noexcept nogil:
+    cdef Copy job = (<const Copy*>task)[0]
     cdef Py_ssize_t i, c
     cdef double* row
     for i in range((<Level>job.level).first(part.index), (<Level>job.level).first(part.index + 1)):

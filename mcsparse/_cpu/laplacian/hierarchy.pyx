@@ -1,15 +1,16 @@
 """Algebraic multigrid: its levels, their coarsening, and the cycle."""
 
 cimport cython
-from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from libc.math cimport copysign, fabs, isfinite
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
-from libc.stdlib cimport calloc, free, realloc
+from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
 cimport mcsparse._cpu.sparse.inlining  # no-cython-lint
+from mcsparse._cpu.laplacian.memory cimport address, reallocate
+from mcsparse._cpu.laplacian.sharing cimport share
 from mcsparse._cpu.parallel.atomics cimport prefetch
-from mcsparse._cpu.parallel.team cimport MAX_BLOCKS, Block, Kernel, Team
+from mcsparse._cpu.parallel.team cimport MAX_BLOCKS, Block, Team
 
 import numpy as np
 

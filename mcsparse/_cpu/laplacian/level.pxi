@@ -26,22 +26,6 @@ cdef struct Weights:  # a row of the interpolation, padded with zeros
     float values[4]
 
 
-cdef void* reallocate(void* memory, Py_ssize_t size) except NULL nogil:
-    cdef void* moved = realloc(memory, size + 1)
-    if moved == NULL:
-        with gil:
-            raise MemoryError(f"no room for {size:,} bytes of a multigrid hierarchy")
-    return moved
-
-
-cdef void* address(array) except NULL:
-    """Of a contiguous array that the caller keeps alive."""
-    cdef Py_buffer view
-    PyObject_GetBuffer(array, &view, PyBUF_SIMPLE)
-    PyBuffer_Release(&view)
-    return view.buf
-
-
 @cython.final
 cdef class Level:
     """A matrix in blocks of rows, which threads build and sweep, and the way to a coarser one.
@@ -55,6 +39,7 @@ cdef class Level:
     cdef public int visits  # of the coarser level, in each of this one's
     cdef int shift  # a block has 1 << shift rows
     cdef dict arrays
+    cdef list spare_scratch
     cdef Row* rows
     cdef double* sums
     cdef double* inverse_diagonal
@@ -75,7 +60,7 @@ cdef class Level:
         while n - 1 >> self.shift >= MAX_BLOCKS:
             self.shift += 1
         self.n_blocks = (n - 1 >> self.shift) + 1
-        self.row_sums = np.empty(n)
+        self.row_sums, self.spare_scratch = np.empty(n), []
         self.sums = <double*>address(self.row_sums)
         self.rows = <Row*>self.keep("rows", n, sizeof(Row))
         self.inverse_diagonal = <double*>self.keep("inverse_diagonal", n, sizeof(double))
@@ -89,6 +74,13 @@ cdef class Level:
         """Memory from NumPy, which asks for huge pages."""
         self.arrays[name] = np.empty(count * size // 8 + 1)
         return address(self.arrays[name])
+
+    cdef borrow(self):
+        """Zeroed scratch, to be given back to `spare_scratch` with the same zeros."""
+        try:
+            return self.spare_scratch.pop()
+        except IndexError:
+            return np.zeros(13 * (<Py_ssize_t>self.n + self.n_coarse + 2) // 8 + 1)
 
     @property
     def nnz(self):
@@ -199,6 +191,11 @@ cdef class Level:
                 if not STRONG * total < pull:
                     strongest = 0
                 self.strongest[i] = strongest * total / pull if total > pull > 0 else strongest
+
+    def export_interpolation(self):
+        """The four columns and the four weights of each row."""
+        table = self.arrays["interpolation"].view(np.int32)[:8 * <Py_ssize_t>self.n].reshape(-1, 8)
+        return table[:, :4], table[:, 4:].view(np.float32)
 
     def export(self):
         """Copies of the CSR arrays of the links."""

@@ -1,11 +1,9 @@
 folder = 'mcsparse/_cpu/laplacian'
-foreach name : ['hierarchy']
-  py.extension_module(
-    name,
-    name + '.pyx',
-    # Rows are short and indirect: vectorising their loops only adds start-up cost.
-    c_args: cc.get_supported_arguments('-fno-tree-loop-vectorize'),
-    install: true,
-    subdir: folder,
-  )
+loop_args = {
+  # Rows are short and indirect: vectorising their loops only adds start-up cost.
+  'hierarchy': cc.get_supported_arguments('-fno-tree-loop-vectorize'),
+  'sampling': [],
+}
+foreach name, flags : loop_args
+  py.extension_module(name, name + '.pyx', c_args: flags, install: true, subdir: folder)
 endforeach
