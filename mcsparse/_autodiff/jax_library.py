@@ -30,7 +30,9 @@ class Jax:
             dtype = jnp.result_type(float)
         elif dtype.itemsize < 4:
             dtype = jnp.dtype("float32")
-        return [jnp.asarray(x, dtype if name in values else None) for name, x in named.items()]
+        integers = [jnp.asarray(named[name]) for name in indices]
+        integers = [x if x.dtype == jnp.int32 else x.astype(int) for x in integers]
+        return [jnp.asarray(named[name], dtype) for name in values] + integers
 
     def sparse_parts(self, A: Any) -> tuple[str, tuple[jax.Array, ...]] | None:
         if isinstance(A, sparse.BCSR | sparse.CSR):

@@ -10,6 +10,7 @@ from mcsparse._autodiff import task
 from mcsparse._autodiff.sparse import Objects, SparseSystem
 from mcsparse._autodiff.task import Library, Tensor
 from mcsparse._krylov.settings import check_settings
+from mcsparse._sparse.csr import as_csr
 
 
 def solve_triangular(
@@ -84,7 +85,7 @@ def _solve(library: Library, A: Any, vectors: dict[str, Any], trans: str, **fiel
     """`vectors` holds the right-hand side and perhaps a first guess; `fields` are the system's."""
     check_choice(trans, "trans", ("N", "T", "H"))
     if scipy.sparse.issparse(A):
-        rows = A.tocsr()
+        rows = as_csr(A)
         format, parts = "csr", (rows.data, rows.indices, rows.indptr)
     elif isinstance(A, tuple) and len(A) == 3:
         format, parts = "csr", A

@@ -39,7 +39,9 @@ class Torch:
         operands = [named[name] for name in values]
         dtypes = [_numpy_dtype(x) if isinstance(x, torch.Tensor) else x for x in operands]
         dtype = getattr(torch, value_dtype(*dtypes).name)
-        return [_converted(x, dtype, device) for x in operands] + [named[name] for name in indices]
+        integers = [named[name] for name in indices]
+        integers = [x if x.dtype is torch.int32 else x.long() for x in integers]
+        return [_converted(x, dtype, device) for x in operands] + integers
 
     def sparse_parts(self, A: Any) -> tuple[str, tuple[torch.Tensor, ...]] | None:
         layout = getattr(A, "layout", None)

@@ -264,6 +264,13 @@ def test_an_overflowed_cotangent_flows_on(name, device):
     assert not gradient.isfinite().all()
 
 
+def test_narrow_indices(device):
+    function, arguments = prepared("upper")
+    pattern = [torch.tensor(x, dtype=torch.uint8) for x in (INDICES, INDPTR)]
+    narrow = functools.partial(CASES["upper"].call, solvers, pattern)
+    assert_close(value_and_gradients(narrow, arguments), value_and_gradients(function, arguments))
+
+
 def test_promotion_and_empty_batches(device):
     solve, b = solvers.solve_tridiagonal, torch.ones(3, dtype=torch.float32)
     assert solve(1, 4, 1.0, b).dtype == solve(1, 4, 1, b.bfloat16()).dtype == torch.float32
