@@ -17,7 +17,9 @@ from mcsparse._backends import Backend
 from mcsparse._sparse.csr import Csr
 
 MAX_WIDTH = 32
-FLOOR = 0.1  # a row-wise backward error adds this share of the largest unknown to each
+# A row-wise backward error adds a share of the largest unknown to each: in the caller's units, and
+# in those of a badly scaled matrix, which can only be guessed.
+FLOORS = 0.1, 1e-4
 
 # A number for each column, which may stay on the device. The methods only pass it back, `read` it,
 # or call its `conjugate()`, all within `check_interval + 1` iterations.
@@ -182,7 +184,7 @@ class System(Vectors, Multiplier, Protocol):
     ) -> list[Measures]:
         """r = b - A x.
 
-        The floors are |A| times `FLOOR` max |x|. Given a unit for each unknown, they are also at
+        The floors are |A| times a share of max |x|. Given a unit for each unknown, they are also at
         most what the same gives in those units.
         """
 

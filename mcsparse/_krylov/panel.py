@@ -25,7 +25,7 @@ class Iterate(NamedTuple):
 
     @property
     def may_settle(self) -> bool:
-        return all([verdict.may_settle or verdict.gap <= 1 for verdict in self.verdicts])
+        return all(verdict.may_settle or verdict.gap <= 1 for verdict in self.verdicts)
 
     @property
     def misfit(self) -> float:

@@ -29,7 +29,7 @@ class Condition(NamedTuple):
 
     componentwise: float = 1.0
     rowwise: float = 1.0
-    is_tested: bool = False  # by an iterate that was nearly right
+    is_tested: bool = False  # by the last step, which began nearly right and gained much
 
 
 class Verdict(NamedTuple):
@@ -115,7 +115,8 @@ class StoppingTest:
             errors = x.componentwise + before.componentwise
             componentwise = max(componentwise, change / max(errors, EPS))
             rowwise = max(rowwise, change / max(x.rowwise + before.rowwise, EPS))
-            is_tested |= change <= _NEARLY_SOLVED or before.rowwise <= WEAK_GUARD
+            has_gained = 10 * x.rowwise <= before.rowwise or before.rowwise <= WEAK_GUARD
+            is_tested = has_gained and (change <= _NEARLY_SOLVED or before.componentwise <= STABLE)
         self.condition = Condition(
             max(known.componentwise, componentwise), max(known.rowwise, rowwise), is_tested
         )

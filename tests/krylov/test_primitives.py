@@ -107,10 +107,11 @@ def test_measure(bench, width, has_units):
 
     b, x, previous, r = (each.reshape(bench.n, -1) for each in (b, x, previous, bench.host(r)))
     A, ones = abs(bench.A), np.ones(bench.n)
-    floors = [np.outer(A @ u, (abs(x).T / u).max(axis=1)) for u in (ones, units) if u is not None]
+    pairs = (ones, 0.1), (units, 1e-4)
+    floors = [np.outer(A @ u, (abs(x).T / u).max(axis=1)) * share for u, share in pairs if u is not None]
     largest = A.max(axis=1).toarray().ravel()
     with np.errstate(divide="ignore"):
-        operands = (b, x, previous, r), A @ abs(x), 0.1 * np.min(floors, axis=0), largest
+        operands = (b, x, previous, r), A @ abs(x), np.min(floors, axis=0), largest
         expected = np.array(measure_arrays(np, *operands))
     # The CPU takes |re| + |im| for the size of a complex number.
     assert_allclose(np.log(found / expected), 0, atol=1.4 if bench.dtype is complex else 1e-9)

@@ -8,7 +8,7 @@ from mcsparse._cpu import isa
 from mcsparse._cpu.parallel import threads
 from mcsparse._cpu.parallel.team import Team
 from mcsparse._cpu.vectors import components
-from mcsparse._krylov.interface import FLOOR, Measures, Ratio, Traits
+from mcsparse._krylov.interface import FLOORS, Measures, Ratio, Traits
 from mcsparse._sparse.csr import Csr
 
 WORK_PER_THREAD = 40_000  # in matrix entries; a row of the vectors counts as five
@@ -123,7 +123,7 @@ class System(Vectors):
     ) -> list[Measures]:
         """`compensated` sums give r as if in twice the precision. Only the CPU has them."""
         measure = isa.load("mcsparse._cpu.vectors.residual").measure
-        columns = measure(self.team, self._A, b, x, previous, r, FLOOR, units, compensated)
+        columns = measure(self.team, self._A, b, x, previous, r, FLOORS, units, compensated)
         return list(map(Measures._make, columns))
 
     def equilibrium(self) -> np.ndarray:

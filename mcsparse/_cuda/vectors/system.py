@@ -15,7 +15,7 @@ from mcsparse._cuda.sparse.pattern import entry_rows
 from mcsparse._cuda.vectors import matrix, updates
 from mcsparse._cuda.vectors.components import label_components
 from mcsparse._krylov.interface import (
-    FLOOR,
+    FLOORS,
     Measures,
     Ratio,
     Scalar,
@@ -128,10 +128,10 @@ class System(Vectors):
         xp.subtract(b, r, out=r)
         blocks = tuple(v if v is None else v.reshape(self._n, -1) for v in (b, x, previous, r))
         sizes = abs(x).reshape(self._n, -1)
-        floors = FLOOR * norms[:, None] * column_maxima(xp, sizes)
+        floors = FLOORS[0] * norms[:, None] * column_maxima(xp, sizes)
         if units is not None:
             in_units = column_maxima(xp, sizes / units[:, None])
-            floors = xp.minimum(floors, FLOOR * (absolute @ units)[:, None] * in_units)
+            floors = xp.minimum(floors, FLOORS[1] * (absolute @ units)[:, None] * in_units)
         return measure_arrays(xp, blocks, (absolute @ abs(x)).reshape(self._n, -1), floors, largest)
 
     def equilibrium(self) -> Array:
