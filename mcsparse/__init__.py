@@ -20,6 +20,7 @@ from mcsparse._krylov.solver import LinearSolver
 from mcsparse._precond.incomplete import IncompleteCholesky, IncompleteLU
 from mcsparse._precond.level_fill_api import ichol, ichol0, ilu, ilu0
 from mcsparse._precond.randomized import rchol
+from mcsparse._precond.threshold_api import icholt, ilut
 from mcsparse._sparse.analysis import Analysis, analyze
 from mcsparse._sparse.triangular import TriangularSolver, solve_triangular, triangular_solver
 
@@ -41,8 +42,10 @@ __all__ = [
     "factor_tridiagonal",
     "ichol",
     "ichol0",
+    "icholt",
     "ilu",
     "ilu0",
+    "ilut",
     "linear_solver",
     "rchol",
     "solve",

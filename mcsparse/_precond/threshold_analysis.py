@@ -4,28 +4,47 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mcsparse._backends import CPU
 from mcsparse._cpu.graph.orderings import undirected
 from mcsparse._cpu.supernodal import scaling
-from mcsparse._cpu.supernodal.elimination import ScaledMatrix
+from mcsparse._cpu.supernodal.elimination import Arrays, ScaledMatrix
 from mcsparse._cpu.supernodal.structure import Supernodes
 from mcsparse._sparse.csr import Csr, Pattern
 from mcsparse._sparse.matching import max_product_matching
 from mcsparse._sparse.ordered import find_order
 from mcsparse._sparse.ordering import amd, dissection
 
+FREE_ORDERINGS = "amd", "dissection"  # which no caller relies on to the letter
+
 # Sizes in the equilibrated matrix.
 _WEAK_DIAGONAL = 0.01  # under this, an unsymmetric matrix is matched
 _ZERO_DIAGONAL = 1e-10  # under this, a symmetric matrix's pivot waits for a partner
 _STRONG_LINK = 0.01  # to that partner
+_ASYMMETRY = 4 * np.finfo(float).eps
+
+# Dissection pays on large meshes. A row far longer than the mean shows that a graph is none.
+_ROWS_FOR_DISSECTION = 60_000
+_UNEVEN_ROW = 10
+
+
+class Scaling(NamedTuple):
+    """Row and column scales that bring the largest entries of `A` to 1."""
+
+    A: Csr
+    rows: np.ndarray
+    columns: np.ndarray
+    diagonal: np.ndarray | None = None  # of a symmetric A, unscaled
 
 
 class Elimination(NamedTuple):
-    """How to eliminate matrices of one pattern and symmetry, and the cost of doing so completely."""
+    """How to eliminate matrices of one pattern and symmetry, and what a complete factor costs."""
 
     symmetry: str  # "hermitian", "symmetric" or "general"
+    ordering_name: str
     supernodes: Supernodes
     matched_rows: np.ndarray | None  # the row that each column takes its pivot from
-    matched_scales: tuple[np.ndarray, np.ndarray] | None
+    postponed: np.ndarray | None  # whether each pivot of a symmetric matrix waits for a partner
+    scaling: Scaling | None  # of the matrix that was analysed
     entries: int
     flops: float
 
@@ -34,81 +53,112 @@ class Elimination(NamedTuple):
         return self.matched_rows is not None
 
 
+def find_symmetry(A: Csr) -> str:
+    """Whether A is "hermitian" or "symmetric" to rounding, pattern included, or else "general"."""
+    arrays = _in_doubles(A)
+    return scaling.symmetry(*arrays, np.sqrt(_ASYMMETRY * abs(scaling.diagonal(*arrays))))
+
+
 def analyze_elimination(
     A: Csr,
     symmetry: str,
-    ordering: Any = "amd",
+    ordering: Any = "auto",
     matching: bool | None = None,
     workers: int | None = None,
+    previous: Elimination | None = None,
 ) -> Elimination:
-    """Order a finite matrix on the host. By default it is matched only if its diagonal needs that."""
-    arrays, partners = _in_doubles(A), None
-    sizes = abs(scaling.diagonal(*arrays))
-    if symmetry == "general" and matching is None:
-        row_scale, column_scale = scaling.equilibrate(*arrays)
-        matching = bool((row_scale * sizes * column_scale < _WEAK_DIAGONAL).any())
-    rows = scales = None
-    pattern = A.pattern
+    """Order a finite matrix on the host. By default it is matched only if its diagonal needs that.
+
+    `previous`, for the same pattern, saves the ordering unless the pivots have changed.
+    """
+    arrays, rows, postponed, partners = _in_doubles(A), None, None, None
+    if not matching:
+        scales = _equilibrate(A, arrays, symmetry)
+        diagonal = scaling.diagonal(*arrays) if scales.diagonal is None else scales.diagonal
+        pivots = scales.rows * abs(diagonal) * scales.columns
+        if symmetry == "general":
+            matching = matching is None and pivots.min(initial=1) < _WEAK_DIAGONAL
+        elif pivots.min(initial=1) < _ZERO_DIAGONAL:
+            postponed = pivots < _ZERO_DIAGONAL
     if matching:
         rows, row_scale, column_scale = max_product_matching(*arrays, complete=True)
-        symmetry, scales = "general", (row_scale, column_scale)
-        pattern = _permute_rows(pattern, rows)
-    graph = undirected(*pattern)
-    order, may_reorder = _order(graph, A, ordering, workers)
-    if symmetry != "general":
-        scale = scaling.equilibrate_symmetric(*arrays, sizes)
-        is_weak = scale * sizes * scale < _ZERO_DIAGONAL
-        if is_weak.any():
-            order, partners, left_over = scaling.postpone(
-                *arrays, scale, is_weak, order, _STRONG_LINK
-            )
-            if matching is None and left_over**2 > A.n:
-                return analyze_elimination(A, symmetry, ordering, True, workers)
-    supernodes = Supernodes.find(graph, order, may_reorder, partners)
-    entries, products = supernodes.cost()
+        symmetry, scales = "general", Scaling(A, row_scale, column_scale)
+    if previous is not None and _has_pivots(previous, symmetry, rows, postponed):
+        return previous._replace(scaling=scales)
+    graph = _graph(A.pattern, rows)
+    order, name = _order(graph, ordering, workers)
+    if postponed is not None:
+        order, partners, n_left = scaling.postpone(
+            *arrays, scales.rows, postponed, order, _STRONG_LINK
+        )
+        if matching is None and n_left**2 > A.n:  # they would end in a large dense block
+            return analyze_elimination(A, symmetry, ordering, True, workers, previous)
+    supernodes = Supernodes.find(graph, order, name in FREE_ORDERINGS, partners)
     n_sides = 2 if symmetry == "general" else 1
-    flops = n_sides * products * (8 if A.data.dtype.kind == "c" else 2)
-    return Elimination(symmetry, supernodes, rows, scales, A.n + n_sides * entries, flops)
+    entries = A.n + n_sides * supernodes.entries
+    flops = n_sides * supernodes.products * (8 if A.data.dtype.kind == "c" else 2)
+    return Elimination(symmetry, name, supernodes, rows, postponed, scales, entries, flops)
 
 
-def scaled_matrix(A: Csr, elimination: Elimination) -> tuple[ScaledMatrix, np.ndarray]:
-    """`A` as the elimination reads it, and its diagonal."""
-    by_rows, order = _in_doubles(A), elimination.supernodes.order
-    diagonal = scaling.diagonal(*by_rows)
-    if elimination.symmetry != "general":
-        scale = scaling.equilibrate_symmetric(*by_rows, abs(diagonal))
-        is_hermitian = elimination.symmetry == "hermitian" or diagonal.dtype.kind != "c"
-        return ScaledMatrix(by_rows, None, is_hermitian, scale, scale, order, order), diagonal
-    scales = elimination.matched_scales or scaling.equilibrate(*by_rows)
-    rows = order if elimination.matched_rows is None else elimination.matched_rows[order]
-    return ScaledMatrix(by_rows, scaling.transpose(*by_rows), False, *scales, rows, order), diagonal
+def defer(A: Csr, elimination: Elimination, is_late: np.ndarray) -> Supernodes:
+    """The supernodes if some columns are eliminated after all the others."""
+    order = elimination.supernodes.order
+    order = order[np.argsort(is_late[order], kind="stable")]
+    return Supernodes.find(_graph(A.pattern, elimination.matched_rows), order, False)
 
 
-def _in_doubles(A: Csr) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    return (
-        A.indptr,
-        A.indices,
-        A.data.astype(np.promote_types(A.data.dtype, np.float64), copy=False),
-    )
+def scaled_matrix(A: Csr, elimination: Elimination) -> ScaledMatrix:
+    """`A` as the elimination reads it. Its values need not be the ones that were analysed."""
+    arrays, order, scales = _in_doubles(A), elimination.supernodes.order, elimination.scaling
+    if scales is None or scales.A is not A:
+        guess = scales.columns if scales and elimination.is_matched else None
+        scales = _equilibrate(A, arrays, elimination.symmetry, guess)
+    if scales.diagonal is not None:
+        is_hermitian = elimination.symmetry == "hermitian" or A.data.dtype.kind != "c"
+        is_positive = is_hermitian and bool(scales.diagonal.real.min(initial=1) > 0)
+        return ScaledMatrix(arrays, None, *scales[1:3], order, order, is_hermitian, is_positive)
+    rows = order if elimination.matched_rows is None else elimination.matched_rows.take(order)
+    return ScaledMatrix(arrays, scaling.transpose(*arrays), *scales[1:3], rows, order)
 
 
-def _permute_rows(pattern: Pattern, rows: np.ndarray) -> Pattern:
-    lengths = np.diff(pattern.indptr)[rows]
+def _in_doubles(A: Csr) -> Arrays:
+    return A.indptr, A.indices, A.data.astype(np.promote_types(A.data.dtype, float), copy=False)
+
+
+def _equilibrate(A: Csr, arrays: Arrays, symmetry: str, guess: np.ndarray | None = None) -> Scaling:
+    if symmetry == "general":
+        return Scaling(A, *scaling.equilibrate(*arrays, guess))
+    scale, diagonal = scaling.equilibrate_symmetric(*arrays)
+    return Scaling(A, scale, scale, diagonal)
+
+
+def _has_pivots(elimination: Elimination, symmetry: str, rows: Any, postponed: Any) -> bool:
+    pairs: Any = (elimination.matched_rows, rows), (elimination.postponed, postponed)
+    return elimination.symmetry == symmetry and all(np.array_equal(*pair) for pair in pairs)
+
+
+def _graph(pattern: Pattern, rows: np.ndarray | None) -> Pattern:
+    """The pattern of ``B + B.T``, where B is ``A[rows]``."""
+    if rows is None:
+        return Pattern(*undirected(*pattern))
+    starts = pattern.indptr.take(rows)
+    lengths = pattern.indptr[1:].take(rows) - starts
     indptr = np.zeros_like(pattern.indptr)
     np.cumsum(lengths, out=indptr[1:])
-    sources = np.repeat(pattern.indptr[rows] - indptr[:-1], lengths)
-    sources += np.arange(len(sources), dtype=np.int32)
-    return Pattern(indptr, pattern.indices.take(sources))
+    sources = np.repeat(starts - indptr[:-1], lengths) + np.arange(indptr[-1])
+    return Pattern(*undirected(indptr, pattern.indices.take(sources)))
 
 
-def _order(
-    graph: tuple[np.ndarray, np.ndarray], A: Csr, ordering: Any, workers: int | None
-) -> tuple[np.ndarray, bool]:
-    """The order, and whether one of equal fill may take its place."""
-    name = ordering if isinstance(ordering, str) else None
+def _order(graph: Pattern, ordering: Any, workers: int | None) -> tuple[np.ndarray, str]:
+    """The permutation and its name."""
+    name, n = ordering if isinstance(ordering, str) else "given", len(graph.indptr) - 1
+    if name == "auto":
+        is_large = n >= _ROWS_FOR_DISSECTION
+        is_mesh = is_large and np.diff(graph.indptr).max() < _UNEVEN_ROW * len(graph.indices) / n
+        name = "dissection" if is_mesh else "amd"
     if name == "amd":
-        return amd(*graph, symmetric=True), True
+        return amd(*graph, symmetric=True), name
     if name == "dissection":
-        return dissection(*graph, workers, symmetric=True), True
-    found = find_order(Pattern(*graph), A.backend, "full", ordering)
-    return np.arange(A.n, dtype=np.int32) if found is None else found.columns, False
+        return dissection(*graph, workers, symmetric=True), name
+    found = find_order(graph, CPU, "full", ordering)
+    return np.arange(n, dtype=np.int32) if found is None else found.columns, name

@@ -1,14 +1,14 @@
 # Summing a panel: A's entries, less the updates from the panels below it.
 
 cdef struct Number:
-    real re, im
+    double re, im
 
 
-cdef inline Number get(const real* source, Py_ssize_t parts) noexcept nogil:
+cdef inline Number get(const double* source, Py_ssize_t parts) noexcept nogil:
     return Number(source[0], source[1] if parts == 2 else 0)
 
 
-cdef inline void put(real* target, Number z, Py_ssize_t parts) noexcept nogil:
+cdef inline void put(double* target, Number z, Py_ssize_t parts) noexcept nogil:
     target[0] = z.re
     if parts == 2:
         target[1] = z.im
@@ -18,11 +18,11 @@ cdef inline Number times(Number a, Number b) noexcept nogil:
     return Number(a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re)
 
 
-cdef inline real magnitude(const real* source, Py_ssize_t parts) noexcept nogil:
+cdef inline double magnitude(const double* source, Py_ssize_t parts) noexcept nogil:
     return fabs(source[0]) if parts == 1 else fabs(source[0]) + fabs(source[1])
 
 
-cdef inline void pack_complex(real* packed, const real* source, bint conjugates,
+cdef inline void pack_complex(double* packed, const double* source, bint conjugates,
                               Number factor) noexcept nogil:
     """One entry of a packed operand, and i times it in the next register."""
     cdef Number z = times(Number(source[0], -source[1] if conjugates else source[1]), factor)
@@ -33,8 +33,8 @@ cdef void add_matrix(Job* job) noexcept nogil:
     cdef Py_ssize_t side, k, line, p, row, lowest, n_slots = job.n_slots, pitch = job.pitch
     cdef Lines lines
     cdef double scale, index_scale, sign = -1 if job.conjugates else 1
-    cdef real* column
-    cdef real* target
+    cdef double* column
+    cdef double* target
     for side in range(job.n_sides):
         lines, lowest = job.lines[side], job.first + side * job.width
         for k in range(job.width):
@@ -61,7 +61,7 @@ cdef void apply_update(Job* job, const Update* update) noexcept nogil:
     """Subtract L D U of a finished panel. Only the chunks that hold its columns are touched."""
     cdef const Panel* source = &job.panels[update.panel]
     cdef const int32_t* rows = source.rows + update.start
-    cdef const real* pivots = job.pivots + job.starts[update.panel] * job.parts
+    cdef const double* pivots = job.pivots + job.starts[update.panel] * job.parts
     cdef Py_ssize_t parts = job.parts, depth = source.width * parts, n_slots = job.n_slots
     cdef Py_ssize_t n_rows = source.height - update.start, n_columns = update.stop - update.start
     cdef Py_ssize_t skipped = triangle(source.width) * parts + update.start * depth
@@ -71,9 +71,9 @@ cdef void apply_update(Job* job, const Update* update) noexcept nogil:
     cdef int32_t* slots = job.slots
     cdef int32_t* slot_of = job.slot_of
     cdef int32_t* row_in = job.row_in
-    cdef const real* other
-    cdef real* packed
-    cdef real* chunk
+    cdef const double* other
+    cdef double* packed
+    cdef double* chunk
     for i in range(n_rows):
         slots[i] = slot_for(slot_of, row_in, &n_slots, rows[i])
     job.n_slots = n_slots
@@ -82,7 +82,7 @@ cdef void apply_update(Job* job, const Update* update) noexcept nogil:
         start = side * n_columns  # side 0 holds the whole diagonal block
         if start == n_rows:
             break
-        other = <real*>source.sides[job.n_sides - 1 - side] + skipped
+        other = <double*>source.sides[job.n_sides - 1 - side] + skipped
         n_chunks, chunk = 0, job.packed
         for i in range(n_columns):
             column = slots[i] * parts
@@ -100,5 +100,5 @@ cdef void apply_update(Job* job, const Update* update) noexcept nogil:
                     pack_complex(packed + k * LANES, other + k, job.conjugates, get(pivots + k, 2))
             other += depth
         subtract_product(job.workspace + side * job.stride, job.pitch, slots + start,
-                         n_rows - start, <real*>source.sides[side] + skipped + start * depth,
+                         n_rows - start, <double*>source.sides[side] + skipped + start * depth,
                          depth, 1, depth, job.packed, chunks, n_chunks)

@@ -8,23 +8,23 @@ is followed by i times itself.
 from libc.stdint cimport int32_t
 
 cimport mcsparse._cpu.sparse.inlining
-from mcsparse._cpu.banded.vector cimport LANES, lane, load, real, splat, store, vector
+from mcsparse._cpu.banded.vector cimport LANES, lane, load, splat, store, vector
 
 ctypedef fused stored:
     float
-    real
+    double
 
 cdef enum:
     SOLVE_ROWS = 8  # enough to hide the latency of each row's chain
 
 
-cdef inline void subtract_tile(real* target, Py_ssize_t pitch, const int32_t* slots,
+cdef inline void subtract_tile(double* target, Py_ssize_t pitch, const int32_t* slots,
                                const stored* left, Py_ssize_t row_step, Py_ssize_t depth_step,
-                               Py_ssize_t depth, const real* packed, const int32_t* chunks,
+                               Py_ssize_t depth, const double* packed, const int32_t* chunks,
                                int n_rows, int n_chunks) noexcept nogil:
     cdef vector sums[8][3]
     cdef vector factor
-    cdef real* row
+    cdef double* row
     cdef Py_ssize_t k
     cdef int r, c
     for r in range(n_rows):
@@ -32,7 +32,7 @@ cdef inline void subtract_tile(real* target, Py_ssize_t pitch, const int32_t* sl
             sums[r][c] = splat(0)
     for k in range(depth):
         for r in range(n_rows):
-            factor = splat(<real>left[r * row_step + k * depth_step])
+            factor = splat(<double>left[r * row_step + k * depth_step])
             for c in range(n_chunks):
                 sums[r][c] = sums[r][c] + factor * load(packed + (c * depth + k) * LANES)
     for r in range(n_rows):
@@ -41,9 +41,9 @@ cdef inline void subtract_tile(real* target, Py_ssize_t pitch, const int32_t* sl
             store(row + chunks[c] * LANES, load(row + chunks[c] * LANES) - sums[r][c])
 
 
-cdef inline void subtract_strip(real* target, Py_ssize_t pitch, const int32_t* slots,
+cdef inline void subtract_strip(double* target, Py_ssize_t pitch, const int32_t* slots,
                                 Py_ssize_t n_rows, const stored* left, Py_ssize_t row_step,
-                                Py_ssize_t depth_step, Py_ssize_t depth, const real* packed,
+                                Py_ssize_t depth_step, Py_ssize_t depth, const double* packed,
                                 const int32_t* chunks, int n_chunks) noexcept nogil:
     cdef Py_ssize_t i = 0
     cdef int32_t own[3]  # a copy, which no store can be taken to change
@@ -64,9 +64,9 @@ cdef inline void subtract_strip(real* target, Py_ssize_t pitch, const int32_t* s
         i += 1
 
 
-cdef inline void subtract_product(real* target, Py_ssize_t pitch, const int32_t* slots,
+cdef inline void subtract_product(double* target, Py_ssize_t pitch, const int32_t* slots,
                                   Py_ssize_t n_rows, const stored* left, Py_ssize_t row_step,
-                                  Py_ssize_t depth_step, Py_ssize_t depth, const real* packed,
+                                  Py_ssize_t depth_step, Py_ssize_t depth, const double* packed,
                                   const int32_t* chunks, Py_ssize_t n_chunks) noexcept nogil:
     """Take ``left @ packed`` from the listed chunks of the rows."""
     cdef Py_ssize_t taken
@@ -86,11 +86,11 @@ cdef inline void subtract_product(real* target, Py_ssize_t pitch, const int32_t*
         n_chunks -= taken
 
 
-cdef inline void solve_tile(real* target, Py_ssize_t pitch, const int32_t* slots, Py_ssize_t depth,
-                            const real* packed) noexcept nogil:
+cdef inline void solve_tile(double* target, Py_ssize_t pitch, const int32_t* slots, Py_ssize_t depth,
+                            const double* packed) noexcept nogil:
     """Divide SOLVE_ROWS rows, on the right, by a unit upper triangle whose strict part is packed."""
     cdef vector x[SOLVE_ROWS]
-    cdef real* rows[SOLVE_ROWS]
+    cdef double* rows[SOLVE_ROWS]
     cdef Py_ssize_t start = 0, k
     cdef int r, j
     for r in range(SOLVE_ROWS):

@@ -38,11 +38,11 @@ cdef int choose_rows(Job* job, Py_ssize_t index) except -1 nogil:
     return 0
 
 
-cdef inline real row_size(const Job* job, Py_ssize_t slot) noexcept nogil:
+cdef inline double row_size(const Job* job, Py_ssize_t slot) noexcept nogil:
     """The largest real or imaginary part."""
-    cdef const real* row = job.workspace + slot * job.pitch
+    cdef const double* row = job.workspace + slot * job.pitch
     cdef vector largest = bits_and_not(load(row), splat(-0.0)), size
-    cdef real result = 0
+    cdef double result = 0
     cdef Py_ssize_t k
     for k in range(1, job.pitch // LANES):
         size = bits_and_not(load(row + k * LANES), splat(-0.0))
@@ -69,8 +69,8 @@ cdef double size_of_rank(Job* job, Py_ssize_t rank) noexcept nogil:
 cdef void compensate(Job* job, Py_ssize_t slot) noexcept nogil:
     """Move a share of a dropped row to the diagonal, so as to keep A times `kept_vector`."""
     cdef Py_ssize_t row = job.row_in[slot], k, part
-    cdef const real* lower = job.workspace + slot * job.pitch
-    cdef const real* upper = lower + (job.n_sides - 1) * job.stride
+    cdef const double* lower = job.workspace + slot * job.pitch
+    cdef const double* upper = lower + (job.n_sides - 1) * job.stride
     cdef const double* kept = job.kept_vector + job.first
     cdef double total, own = job.kept_vector[row]
     for part in range(1 if job.conjugates else job.parts):

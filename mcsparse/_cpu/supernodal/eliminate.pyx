@@ -5,17 +5,19 @@ pattern need not be known, and dropping costs nothing extra. Updates are always 
 of the panels that make them, whichever thread gets there first: the bits never vary. A panel near
 the root starts on the updates that are ready while the panels just below it are still in work.
 
-One build serves one precision, `real`. The Python side is in elimination.py.
+All is in double precision: single would gain little time, and lose ill-conditioned matrices.
+The Python side is in elimination.py.
 """
 
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
+from libc.float cimport DBL_EPSILON, DBL_MIN
 from libc.math cimport fabs, isfinite, sqrt
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.stdlib cimport qsort
 from libc.string cimport memset
 
-from mcsparse._cpu.banded.vector cimport (LANES, TINY, bits_and_not, greater, lane, load, real,
+from mcsparse._cpu.banded.vector cimport (LANES, bits_and_not, greater, lane, load,
                                           select, splat, store, vector)
 from mcsparse._cpu.parallel.atomics cimport (add_fetch, compare_exchange, exchange, load_acquire,
                                              store_release, take_ticket, yield_core)

@@ -8,10 +8,21 @@ import numpy as np
 from mcsparse._cpu import isa
 from mcsparse._cpu.parallel import threads
 from mcsparse._cpu.supernodal import panels
-from mcsparse._cpu.supernodal.structure import Layout, cut_tasks, dot, inverse, queue_by, widths_of
+from mcsparse._cpu.supernodal.structure import (
+    Layout,
+    Supernodes,
+    cut_tasks,
+    dot,
+    inverse,
+    queue_by,
+    widths_of,
+)
 
-REPLACED, FAILED = 1, 2  # what became of a pivot
+_ENLARGED, _FAILED = 2, 3  # what became of a pivot, as in workspace.pxi
 _STOPPED = 16  # in the counters
+
+_MAX_SPAN = 96  # as in layout.pxd
+_WIDTHS = (0.05, 2), (5e-3, 4), (5e-5, 8), (5e-7, 16), (0, 32)  # from each drop_tol up
 
 # Work is estimated in nanoseconds, of which only the ratios matter.
 _WORK_PER_THREAD = 250e3
@@ -20,37 +31,42 @@ _N_SUBTREES = 256
 _MAX_CHAINS = 4096
 
 
+Arrays = tuple[np.ndarray, np.ndarray, np.ndarray]  # indptr, indices and doubles
+
+
 class ScaledMatrix(NamedTuple):
     """``row_scale[:, None] * A * column_scale``, to be factored as ``[rows][:, columns]`` of it."""
 
-    by_rows: tuple[np.ndarray, np.ndarray, np.ndarray]  # indptr, indices and doubles
-    by_columns: tuple[np.ndarray, np.ndarray, np.ndarray] | None  # None if it is symmetric
-    is_hermitian: bool
+    by_rows: Arrays
+    by_columns: Arrays | None  # None if it is symmetric
     row_scale: np.ndarray
     column_scale: np.ndarray
     rows: np.ndarray
     columns: np.ndarray
+    is_hermitian: bool = False
+    has_positive_diagonal: bool = False  # as well, so that a zero pivot may mark a null vector
 
 
 class Rules(NamedTuple):
-    """What to drop, and what to do with small pivots."""
+    """What to drop, and how to treat the diagonal."""
 
-    drop_tol: float = 0.0
-    max_entries: float = np.inf
-    modified: float = 0.0
-    shift: float = 0.0
-    is_presumed_definite: bool = False  # a zero pivot marks a null vector
-    must_be_definite: bool = False  # so does that, and a negative one is a failure
+    drop_tol: float
+    max_entries: float
+    modified: float
+    shift: float
+    must_be_definite: bool
+    is_narrowed: bool  # whether the factor will be stored in single precision
 
 
 class Problem:
     """The state that the threads of one elimination share, and then its result."""
 
-    def __init__(self, A: ScaledMatrix, layout: Layout, rules: Rules, dtype: np.dtype) -> None:
-        n, n_panels = len(A.rows), len(layout.heights)
+    def __init__(self, A: ScaledMatrix, supernodes: Supernodes, rules: Rules) -> None:
+        n, dtype = len(A.rows), A.by_rows[2].dtype
+        layout = Layout.of(supernodes, _max_width(supernodes, rules, A))
+        n_panels = len(layout.heights)
         self.matrix, self.layout, self.rules = A, layout, rules
         self.conjugates = A.is_hermitian and dtype.kind == "c"
-        self.epsilon = float(np.finfo(dtype).eps)
         columns = A.by_columns or A.by_rows
         self.lines = [(*columns, A.columns, inverse(A.rows), A.column_scale, A.row_scale)]
         if A.by_columns is not None:
@@ -58,7 +74,10 @@ class Problem:
         self.widths = widths = widths_of(layout.starts)
         self.max_width = int(widths.max(initial=1))
         self.max_slots = self.max_width + int(layout.heights.max(initial=0))
-        self.allowances = _allowances(widths, layout.heights, rules.max_entries, len(self.lines))
+        self.allowances = None
+        if rules.max_entries < n + len(self.lines) * supernodes.entries:
+            budget = (rules.max_entries - n) / len(self.lines) - dot(widths, widths - 1) / 2
+            self.allowances = _allowances(widths, layout.heights, budget)
         self.kept_vector = self.compensation = None
         if rules.modified:
             self.kept_vector = 1 / A.column_scale[A.columns]
@@ -67,8 +86,7 @@ class Problem:
         self.pivots, self.outcomes = np.empty(n, dtype), np.zeros(n, np.int8)
         self.row_pivots, self.column_pivots = np.empty(n, np.int32), np.empty(n, np.int32)
         self.counters = np.zeros(2 * _STOPPED, np.int64)
-        self.memory: list[np.ndarray] = []  # of the panels
-        self.scratch: list[np.ndarray] = []
+        self.memory: list[list[np.ndarray]] = [[], [], [], []]  # for each side, rows and scratch
 
     def run(self, workers: int | None) -> int | None:
         """Eliminate. Returns the place of a pivot that failed: the first, if `workers` is 1."""
@@ -79,12 +97,16 @@ class Problem:
         self.queue, self.finished = queue_by(levels), np.zeros(len(levels), np.int64)
         values = dot(self.widths, heights + self.widths / 2) * self.pivots.itemsize / n_threads
         sizes = values, values, 4 * heights.sum() / n_threads, 8 * len(heights) / n_threads
-        self.block_bytes = [int(min(size, 2**26)) + 1024 for size in sizes]
-        precision = "double" if self.epsilon < 1e-10 else "single"
-        kernel = isa.load(f"mcsparse._cpu.supernodal.eliminate_{precision}").eliminate
+        share = 0.25 if self.rules.is_narrowed else 1  # blocks are then freed one by one
+        self.block_bytes = [int(size * share) + 1024 for size in sizes]
+        kernel = isa.load("mcsparse._cpu.supernodal.eliminate").eliminate
         threads.run(functools.partial(kernel, self), n_threads)
-        self.scratch.clear()
-        return int((self.outcomes == FAILED).argmax()) if self.counters[_STOPPED] else None
+        self.memory.pop()
+        return int((self.outcomes == _FAILED).argmax()) if self.counters[_STOPPED] else None
+
+    def enlarged_columns(self) -> np.ndarray:
+        """Those whose pivots were too small for their rows and columns."""
+        return self.matrix.columns[self.column_pivots[self.outcomes == _ENLARGED]]
 
     def cut_tasks(self, work: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         total = work.sum()
@@ -107,18 +129,22 @@ class Problem:
         return heights, 100 + 15 * size + weight * self.widths * size * (2 + size / 40)
 
 
-def _allowances(
-    widths: np.ndarray, heights: np.ndarray, max_entries: float, n_sides: int
-) -> np.ndarray | None:
-    """Share out the entries by one limit on all heights; None if the complete factor fits.
+def _max_width(supernodes: Supernodes, rules: Rules, A: ScaledMatrix) -> int:
+    """Wide panels are fast, but a row that is kept for one entry brings all its others along."""
+    width = _MAX_SPAN * 8 // A.by_rows[2].itemsize
+    if rules.drop_tol:
+        width = min(width, next(w for least, w in _WIDTHS if rules.drop_tol >= least))
+    n, n_sides = len(A.rows), 1 + (A.by_columns is not None)
+    if rules.max_entries < n + n_sides * supernodes.entries:
+        width = min(width, max(int(rules.max_entries / (n * n_sides * 4)), 1))
+    return width
+
+
+def _allowances(widths: np.ndarray, heights: np.ndarray, budget: float) -> np.ndarray:
+    """Share out the entries of the full rows, by one limit on all heights.
 
     A panel leaves what it does not use to its parent, so the outcome never depends on timing.
     """
-    if max_entries == np.inf:
-        return None
-    budget = max((max_entries - widths.sum()) / n_sides - dot(widths, widths - 1) / 2, 0)
-    if dot(widths, heights) <= budget:
-        return None
     columns_of_height = np.bincount(heights, widths)
     columns_reaching = np.cumsum(columns_of_height[::-1])[::-1]
     entries_up_to = np.cumsum(columns_reaching) - columns_reaching[0]

@@ -9,7 +9,7 @@ from scipy.sparse import csc_array
 from mcsparse._cpu import isa
 from mcsparse._cpu.parallel import threads
 from mcsparse._cpu.supernodal import panels
-from mcsparse._cpu.supernodal.elimination import REPLACED, Problem
+from mcsparse._cpu.supernodal.elimination import Problem
 from mcsparse._cpu.supernodal.structure import cut_tasks, inverse, queue_by
 
 # A sweep's work is counted in entries.
@@ -41,25 +41,34 @@ class PanelFactor:
 
     def __init__(self, problem: Problem) -> None:
         A = problem.matrix
-        self.table, self.starts, self._memory = (
-            problem.panels,
-            problem.layout.starts,
-            problem.memory,
-        )
+        self.table, self.starts = problem.panels, problem.layout.starts
         self.dtype, self.n_sides = problem.pivots.dtype, len(problem.lines)
         self.parts, self.conjugates = 1 + (self.dtype.kind == "c"), problem.conjugates
-        self.inverse_pivots = 1 / problem.pivots.astype(np.promote_types(self.dtype, np.float64))
+        self._memory = problem.memory
+        if problem.rules.is_narrowed:
+            self._narrow()
+        self.inverse_pivots = 1 / problem.pivots
         self.pivot_places = problem.row_pivots, problem.column_pivots
         self.rows = A.rows.take(problem.row_pivots)
         self.columns = A.columns.take(problem.column_pivots)
         self.scales = A.row_scale.take(self.rows), A.column_scale.take(self.columns)
-        self.replaced = self.rows[problem.outcomes == REPLACED]
+        self.replaced = self.rows[problem.outcomes != 0]
         widths, heights = problem.widths, self.table["height"]
         entries = widths * (heights + (widths - 1) / 2)
         self.entries = len(self.rows) + self.n_sides * int(entries.sum())
         self.work = entries + 2 * heights + _PANEL_WORK
         self._total_work = float(self.work.sum())
         self.tasks = self._make_tasks(problem.layout.lowest)
+
+    def _narrow(self) -> None:
+        """Store the values in single precision, freeing each block of doubles in turn."""
+        self.dtype = np.dtype(self.dtype.char.translate(str.maketrans("dD", "fF")))
+        for side, blocks in enumerate(self._memory[: self.n_sides]):
+            pointers = self.table["pointers"][:, side].copy()
+            for k in range(len(blocks)):
+                offsets = pointers - np.uintp(blocks[k].__array_interface__["data"][0])
+                inside = np.flatnonzero(offsets < len(blocks[k])).astype(np.int32)
+                blocks[k] = panels.narrow(self.table, side, self.parts, inside)
 
     def _make_tasks(self, lowest: np.ndarray) -> SweepTasks:
         if self._total_work < 2 * _WORK_PER_THREAD:
@@ -127,6 +136,10 @@ class PanelFactor:
                 kernels.sweep(*arguments)
             else:
                 threads.run(functools.partial(kernels.sweep, *arguments), n_threads)
+
+    def count_nonzeros(self, side: int) -> int:
+        """The entries of `strict_side`."""
+        return panels.count_nonzeros(self.table, side % self.n_sides, self.dtype)
 
     def strict_side(self, side: int) -> csc_array:
         """The non-zeros under the diagonal of L (side 0) or of the transpose of U (side 1)."""

@@ -14,16 +14,13 @@ foreach name : ['panels', 'scaling', 'symbolic']
 endforeach
 
 foreach isa, flags : isa_args
-  builds = {'eliminate_single': ['eliminate', '4'], 'eliminate_double': ['eliminate', '8']}
-  if isa != 'avx512'  # memory limits the sweeps
-    builds += {'sweep': ['sweep', '8']}
-  endif
-  foreach name, build : builds
+  # Memory limits the sweeps, so they would gain nothing from AVX-512.
+  foreach name : isa == 'avx512' ? ['eliminate'] : ['eliminate', 'sweep']
     py.extension_module(
       name + '_' + isa,
-      build[0] + '.pyx',
+      name + '.pyx',
       cython_args: ['--module-name', 'mcsparse._cpu.supernodal.' + name + '_' + isa],
-      c_args: flags + plain_loops + ['-DREAL_BYTES=' + build[1]],
+      c_args: flags + plain_loops + ['-DREAL_BYTES=8'],
       include_directories: '../banded',
       install: true,
       subdir: folder,

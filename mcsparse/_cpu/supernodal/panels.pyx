@@ -3,7 +3,7 @@
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
 
-from mcsparse._cpu.supernodal.layout cimport Panel, address, integers
+from mcsparse._cpu.supernodal.layout cimport Panel, address, integers, triangle
 
 import numpy as np
 
@@ -80,6 +80,47 @@ def link_tasks(starts, task_starts, copy_starts, copied_rows):
                 inbox[holder + 1] += 1
                 levels[holder] = max(levels[holder], levels[task] + 1)
     return *links, tasks[0, :n_tasks + 1], tasks[1, :n_tasks]
+
+
+cdef inline Py_ssize_t n_values(const Panel* panel) noexcept nogil:
+    return triangle(panel.width) + <Py_ssize_t>panel.width * panel.height
+
+
+def narrow(table, int side, Py_ssize_t parts, chosen):
+    """Move one side of the chosen panels to single precision, and return their new memory."""
+    cdef Panel* panels = <Panel*>address(table)
+    cdef const int32_t* which = integers(chosen)
+    cdef Py_ssize_t n_chosen = len(chosen), count = 0, k, i
+    cdef const double* source
+    for k in range(n_chosen):
+        count += n_values(&panels[which[k]]) * parts
+    memory = np.zeros(count + 4, np.float32)
+    cdef float* target = <float*>address(memory)
+    with nogil:
+        for k in range(n_chosen):
+            source, count = <double*>panels[which[k]].sides[side], n_values(&panels[which[k]])
+            for i in range(count * parts):
+                target[i] = source[i]
+            panels[which[k]].sides[side] = target
+            target += count * parts
+    return memory
+
+
+def count_nonzeros(table, int side, dtype):
+    cdef const Panel* panels = <Panel*>address(table)
+    cdef Py_ssize_t n_panels = len(table), last = dtype.kind == "c", count = 0, k, i
+    cdef bint is_single = dtype.char in "fF"
+    cdef const float* singles
+    cdef const double* doubles
+    with nogil:
+        for k in range(n_panels):
+            singles, doubles = <float*>panels[k].sides[side], <double*>panels[k].sides[side]
+            for i in range(n_values(&panels[k])):
+                if is_single:
+                    count += (singles[i << last] != 0) | (singles[(i << last) + last] != 0)
+                else:
+                    count += (doubles[i << last] != 0) | (doubles[(i << last) + last] != 0)
+    return count
 
 
 def copy_columns(table, int side, places, dtype):

@@ -6,14 +6,14 @@ cdef double SYMMETRIC_THRESHOLD = 0.01
 cdef double ROUNDING = 16  # epsilons, under which a pivot of the scaled matrix counts as zero
 
 
-cdef inline real* entry(const Job* job, Py_ssize_t slot, Py_ssize_t column) noexcept nogil:
+cdef inline double* entry(const Job* job, Py_ssize_t slot, Py_ssize_t column) noexcept nogil:
     return job.workspace + slot * job.pitch + column * job.parts
 
 
 cdef inline Number reciprocal(Number z, Py_ssize_t parts) noexcept nogil:
     if parts == 1:
         return Number(1 / z.re, 0)
-    cdef real scale = 1 / (fabs(z.re) + fabs(z.im))
+    cdef double scale = 1 / (fabs(z.re) + fabs(z.im))
     z = Number(z.re * scale, z.im * scale)
     scale /= z.re * z.re + z.im * z.im
     return Number(z.re * scale, -z.im * scale)
@@ -41,13 +41,13 @@ cdef bint factor_block(Job* job) noexcept nogil:
 
 cdef inline void choose_pivot(Job* job, Py_ssize_t k) noexcept nogil:
     cdef Py_ssize_t i, best = k
-    cdef real own = magnitude(entry(job, k, k), job.parts), largest = 0, size
+    cdef double own = magnitude(entry(job, k, k), job.parts), largest = 0, size
     for i in range(k + 1, job.width):
         largest = max(largest, magnitude(entry(job, i, k), job.parts))
     if job.n_sides == 2:
         if not own < ROW_THRESHOLD * largest:
             return
-    elif not (own < SYMMETRIC_THRESHOLD * largest or own * own < job.epsilon):
+    elif not (own < SYMMETRIC_THRESHOLD * largest or own * own < DBL_EPSILON):
         return
     for i in range(k + 1, job.width):
         size = magnitude(entry(job, i, k if job.n_sides == 2 else i), job.parts)
@@ -57,7 +57,7 @@ cdef inline void choose_pivot(Job* job, Py_ssize_t k) noexcept nogil:
         swap_pivots(job, k, best)
 
 
-cdef inline void swap(real* a, real* b, Py_ssize_t count) noexcept nogil:
+cdef inline void swap(double* a, double* b, Py_ssize_t count) noexcept nogil:
     cdef Py_ssize_t k
     for k in range(count):
         a[k], b[k] = b[k], a[k]
@@ -89,47 +89,52 @@ cdef void swap_pivots(Job* job, Py_ssize_t k, Py_ssize_t other) noexcept nogil:
 
 cdef inline bint settle_pivot(Job* job, Py_ssize_t k) noexcept nogil:
     """Record pivot k, or one that can stand in for it. Returns whether there is one."""
-    cdef real* pivot = entry(job, k, k)
+    cdef double* pivot = entry(job, k, k)
     if job.conjugates:
         pivot[1] = 0
     cdef double size = magnitude(pivot, job.parts)
     cdef bint is_usable = isfinite(size)
-    if is_usable and (size * size < job.epsilon or (job.must_be_definite and pivot[0] < 0)):
+    if is_usable and (size * size < DBL_EPSILON or (job.must_be_definite and pivot[0] < 0)):
         is_usable = replace_pivot(job, k, size)
     put(job.pivots + (job.first + k) * job.parts, get(pivot, job.parts), job.parts)
     return is_usable
 
 
 cdef bint replace_pivot(Job* job, Py_ssize_t k, double size) noexcept nogil:
-    """Replace a pivot that is zero to rounding, or so small that its column would swamp the rest.
+    """Replace a pivot that is zero to rounding, or whose update would swamp half of the digits.
 
     In a semidefinite matrix, a pivot of 1 pins the null vector and leaves the rest exact.
     """
-    cdef real* pivot = entry(job, k, k)
-    cdef double small = sqrt(job.epsilon), largest = 0, value
-    cdef Py_ssize_t i, side
-    cdef bint is_zero = size <= ROUNDING * job.epsilon
-    for i in range(k + 1, job.width):
-        largest = max(largest, <double>magnitude(entry(job, i, k), job.parts))
-    for i in range(job.height):
-        for side in range(job.n_sides):
-            value = magnitude(entry(job, job.slots[i], k) + side * job.stride, job.parts)
-            largest = max(largest, value)
-    if job.must_be_definite or (job.is_presumed_definite and largest * largest <= small):
+    cdef double* pivot = entry(job, k, k)
+    cdef double small = sqrt(DBL_EPSILON), value
+    cdef double product = largest_beyond(job, k, 0) * largest_beyond(job, k, job.n_sides - 1)
+    cdef bint is_zero = size <= ROUNDING * DBL_EPSILON
+    if job.must_be_definite or (job.is_presumed_definite and product <= small):
         if pivot[0] > 0 and not is_zero:
             return True
-        if pivot[0] < -small:
+        if pivot[0] < -small or product > small:
             return False
         value = 1
     elif is_zero:
-        value = small
-    elif size < small * min(largest, 1.0):
-        value = small * min(largest, 1.0) * (-1 if pivot[0] < 0 else 1)
+        value = 1 if product <= DBL_EPSILON else small
+    elif size < small * min(product, 1.0):
+        value = small * min(product, 1.0) * (-1 if pivot[0] < 0 else 1)
     else:
         return True
     put(pivot, Number(value, 0), job.parts)
-    job.outcomes[job.first + k] = REPLACED
+    job.outcomes[job.first + k] = PINNED if value == 1 else ENLARGED
     return True
+
+
+cdef double largest_beyond(const Job* job, Py_ssize_t k, Py_ssize_t side) noexcept nogil:
+    """The largest entry under pivot k, or for side 1 to its right."""
+    cdef Py_ssize_t i
+    cdef double largest = 0
+    for i in range(k + 1, job.width):
+        largest = max(largest, magnitude(entry(job, k, i) if side else entry(job, i, k), job.parts))
+    for i in range(job.height):
+        largest = max(largest, magnitude(entry(job, job.slots[i], k) + side * job.stride, job.parts))
+    return largest
 
 
 cdef inline void eliminate_column(Job* job, Py_ssize_t k) noexcept nogil:
@@ -137,9 +142,9 @@ cdef inline void eliminate_column(Job* job, Py_ssize_t k) noexcept nogil:
     cdef Py_ssize_t parts = job.parts, pitch = job.pitch, i, c, stop = job.stride // LANES
     cdef Py_ssize_t start = (k + 1) * parts // LANES, step = parts if job.n_sides == 2 else pitch
     cdef Number inverse = reciprocal(get(entry(job, k, k), parts), parts)
-    cdef const real* source = entry(job, k, k)
-    cdef real* packed = job.packed
-    cdef real* row
+    cdef const double* source = entry(job, k, k)
+    cdef double* packed = job.packed
+    cdef double* row
     cdef vector re, im
     for c in range(parts):
         store(packed + (start * parts + c) * LANES, splat(0))
@@ -170,9 +175,9 @@ cdef int store_panel(Job* job, Panel* panel) except -1 nogil:
     """Divide the rows by the block's triangles and pivots, and pack them."""
     cdef Py_ssize_t side, i, k, parts = job.parts, span = job.span
     cdef Py_ssize_t count = triangle(job.width) * parts + job.height * span
-    cdef real inverses[MAX_SPAN]
-    cdef real* target
-    cdef real* rows
+    cdef double inverses[MAX_SPAN]
+    cdef double* target
+    cdef double* rows
     store(inverses + job.stride - LANES, splat(0))
     for k in range(job.width):
         put(inverses + k * parts, reciprocal(get(entry(job, k, k), parts), parts), parts)
@@ -187,7 +192,7 @@ cdef int store_panel(Job* job, Panel* panel) except -1 nogil:
             i += SOLVE_ROWS
     for side in range(job.n_sides):
         rows = job.workspace + side * job.stride
-        target = <real*>reserve(job, side, count * sizeof(real), 64)
+        target = <double*>reserve(job, side, count * sizeof(double), 64)
         panel.sides[side] = target
         for i in range(1, job.width):
             store_row(target, rows + i * job.pitch, i * parts, inverses, parts)
@@ -195,15 +200,15 @@ cdef int store_panel(Job* job, Panel* panel) except -1 nogil:
         for i in range(job.height):
             store_row(target, rows + job.slots[i] * job.pitch, span, inverses, parts)
             target += span
-        memset(target, 0, 4 * sizeof(real))
+        memset(target, 0, 4 * sizeof(double))
     return 0
 
 
-cdef inline void pack_triangle(Job* job, const real* rows, const real* inverses) noexcept nogil:
+cdef inline void pack_triangle(Job* job, const double* rows, const double* inverses) noexcept nogil:
     """Pack the transpose of one side's unit triangle, for `solve_tile`."""
     cdef Py_ssize_t parts = job.parts, span = job.span, i, k
     cdef size_t column
-    cdef real* packed
+    cdef double* packed
     for i in range(job.width):
         column = i * parts
         packed = job.packed + column // LANES * span * LANES + column % LANES
@@ -219,10 +224,10 @@ cdef inline void pack_triangle(Job* job, const real* rows, const real* inverses)
         rows += job.pitch
 
 
-cdef inline void store_row(real* target, real* row, Py_ssize_t count, const real* inverses,
+cdef inline void store_row(double* target, double* row, Py_ssize_t count, const double* inverses,
                            Py_ssize_t parts) noexcept nogil:
     """Whole registers are written. Entries whose products would be subnormal, and slow, become 0."""
-    cdef vector value, negligible = splat(sqrt(TINY))
+    cdef vector value, negligible = splat(sqrt(DBL_MIN))
     cdef Py_ssize_t k = 0
     if parts == 2:
         for k in range(0, count, 2):

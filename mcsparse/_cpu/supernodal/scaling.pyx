@@ -1,4 +1,4 @@
-"""Scales that bring a matrix's largest entries to 1, and the places of its zero pivots.
+"""Passes over a matrix's values before it is factored: its symmetry, scales and weak pivots.
 
 `data` holds doubles, `parts` of them to a value.
 """
@@ -7,6 +7,7 @@ from libc.float cimport DBL_MIN
 from libc.math cimport fabs, sqrt
 from libc.stdint cimport int32_t
 
+from mcsparse._cpu.sparse.search cimport search
 from mcsparse._cpu.supernodal.layout cimport address, integers
 
 import numpy as np
@@ -32,26 +33,64 @@ cdef inline double inverse(double largest) noexcept nogil:
     return 1 / max(largest, DBL_MIN) if largest > 0 else 1
 
 
-def diagonal(indptr, indices, data):
+cdef inline Py_ssize_t find(const Matrix* A, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+    cdef Py_ssize_t start = A.indptr[row]
+    cdef Py_ssize_t found = search(A.indices + start, A.indptr[row + 1] - start, column)
+    return found if found < 0 else start + found
+
+
+def diagonal(indptr, indices, data, rows=None):
+    """The diagonal of A, or of ``A[rows]``."""
     cdef Matrix A = view(indptr, indices, data)
-    cdef Py_ssize_t row, part, low, count
+    cdef const int32_t* order = integers(rows)
+    cdef Py_ssize_t column, part, p
     result = np.zeros(A.n, data.dtype)
     cdef double* values = <double*>address(result)
     with nogil:
-        for row in range(A.n):
-            low, count = A.indptr[row], A.indptr[row + 1] - A.indptr[row]
-            while count > 1:
-                low += count // 2 * (A.indices[low + count // 2] <= row)
-                count -= count // 2
-            if count and A.indices[low] == row:
-                for part in range(A.parts):
-                    values[row * A.parts + part] = A.data[low * A.parts + part]
+        for column in range(A.n):
+            p = find(&A, column if order == NULL else order[column], column)
+            for part in range(A.parts if p >= 0 else 0):
+                values[column * A.parts + part] = A.data[p * A.parts + part]
     return result
 
 
-def equilibrate(indptr, indices, data):
-    """Scales for the rows, and then for the columns, that make the largest entry of each 1."""
+def symmetry(indptr, indices, data, roots):
+    """Name the symmetry of A, where entry (i, j) may err by ``roots[i] * roots[j]``."""
     cdef Matrix A = view(indptr, indices, data)
+    cdef const double* root = <double*>address(roots)
+    cdef Py_ssize_t row, column, p, q
+    cdef bint is_hermitian = True, is_symmetric = A.parts == 2, matches = True
+    cdef double error = 0
+    cursors = indptr.copy()
+    cdef int32_t* cursor = integers(cursors)
+    with nogil:
+        for row in range(A.n):
+            for p in range(cursor[row], A.indptr[row + 1]):
+                column = A.indices[p]
+                q = cursor[column]
+                cursor[column] = q + 1
+                if root != NULL:
+                    error = root[row] * root[column]
+                matches = (column >= row and q < A.indptr[column + 1] and A.indices[q] == row
+                           and fabs(A.data[p * A.parts] - A.data[q * A.parts]) <= error)
+                if matches and A.parts == 2:
+                    is_hermitian &= fabs(A.data[2 * p + 1] + A.data[2 * q + 1]) <= error
+                    is_symmetric &= fabs(A.data[2 * p + 1] - A.data[2 * q + 1]) <= error
+                    matches = is_hermitian or is_symmetric
+                if not matches:
+                    break
+            if not matches:
+                break
+    return "general" if not matches else "hermitian" if is_hermitian else "symmetric"
+
+
+def equilibrate(indptr, indices, data, first_guess=None):
+    """Scales for the rows, and then for the columns, that make the largest entry of each 1.
+
+    The rows' scales allow for a first guess at those of the columns.
+    """
+    cdef Matrix A = view(indptr, indices, data)
+    cdef const double* guess = <double*>address(first_guess)
     cdef Py_ssize_t row, p
     cdef double largest
     row_scale, column_scale = np.empty(A.n), np.zeros(A.n)
@@ -61,38 +100,49 @@ def equilibrate(indptr, indices, data):
         for row in range(A.n):
             largest = 0
             for p in range(A.indptr[row], A.indptr[row + 1]):
-                largest = max(largest, size(&A, p))
-            rows[row] = inverse(largest)
+                largest = max(largest, size(&A, p) * (1 if guess == NULL else guess[A.indices[p]]))
+            largest = rows[row] = inverse(largest)
             for p in range(A.indptr[row], A.indptr[row + 1]):
-                columns[A.indices[p]] = max(columns[A.indices[p]], rows[row] * size(&A, p))
+                columns[A.indices[p]] = max(columns[A.indices[p]], largest * size(&A, p))
         for row in range(A.n):
             columns[row] = inverse(columns[row])
     return row_scale, column_scale
 
 
-def equilibrate_symmetric(indptr, indices, data, diagonal_sizes):
-    """One scale for rows and columns, after Bunch (1971). A definite matrix gets a unit diagonal.
+def equilibrate_symmetric(indptr, indices, data):
+    """One scale for rows and columns, after Bunch (1971), and the diagonal of A.
 
-    Each row gets the largest scale that keeps its entries in the rows before it at most 1. Rows
-    with no diagonal entry go last.
+    Each row gets the largest scale that keeps its entries in the rows before it at most 1, which
+    for a definite matrix gives a unit diagonal. Rows whose diagonal entry is zero go last.
     """
     cdef Matrix A = view(indptr, indices, data)
-    cdef const double* pivots = <double*>address(diagonal_sizes)
-    cdef Py_ssize_t row, p, turn
+    cdef Py_ssize_t row, p, stop, turn, n_left = A.n
     cdef double largest
-    result = np.zeros(A.n)
-    cdef double* scale = <double*>address(result)
+    scales, diagonal = np.zeros(A.n), np.zeros(A.n, data.dtype)
+    cdef double* scale = <double*>address(scales)
+    cdef double* pivots = <double*>address(diagonal)
     with nogil:
-        for turn in range(3):
+        for row in range(A.n):
+            p, stop, largest = A.indptr[row], A.indptr[row + 1], 0
+            while p < stop and A.indices[p] < row:
+                largest = max(largest, scale[A.indices[p]] * size(&A, p))
+                p += 1
+            if p < stop and A.indices[p] == row and size(&A, p) > 0:
+                pivots[row * A.parts] = A.data[p * A.parts]
+                pivots[(row + 1) * A.parts - 1] = A.data[(p + 1) * A.parts - 1]
+                scale[row] = 1 / sqrt(size(&A, p))
+                if largest * scale[row] > 1:
+                    scale[row] = 1 / largest
+                n_left -= 1
+        for turn in range(2 if n_left else 0):
             for row in range(A.n):
-                if scale[row] or (turn == 0 and pivots[row] == 0):
-                    continue
-                largest = sqrt(pivots[row])
-                for p in range(A.indptr[row], A.indptr[row + 1]):
-                    largest = max(largest, scale[A.indices[p]] * size(&A, p))
-                if largest > 0 or turn == 2:
-                    scale[row] = inverse(largest)
-    return result
+                if scale[row] == 0:
+                    largest = 0
+                    for p in range(A.indptr[row], A.indptr[row + 1]):
+                        largest = max(largest, scale[A.indices[p]] * size(&A, p))
+                    if largest > 0 or turn:
+                        scale[row] = inverse(largest)
+    return scales, diagonal
 
 
 def postpone(indptr, indices, data, scales, is_weak_pivot, order, double strong):

@@ -18,6 +18,8 @@ class Supernodes(NamedTuple):
     starts: np.ndarray  # each one's first column, and then n
     heights: np.ndarray  # its rows below the diagonal block
     parents: np.ndarray  # in the elimination tree; -1 for a root
+    entries: int  # under the diagonal
+    products: float  # the multiplications that make one triangle
 
     @classmethod
     def find(
@@ -29,16 +31,13 @@ class Supernodes(NamedTuple):
     ) -> "Supernodes":
         """For a symmetric pattern. If it may, this changes `order` to one of the same fill."""
         order = order.astype(np.int32)
-        arrays = symbolic.find_supernodes(
+        starts, heights, parents = symbolic.find_supernodes(
             *graph, order, partners, may_reorder, _FREE_ZEROS, _ZERO_SHARE
         )
-        return cls(order, *arrays)
-
-    def cost(self) -> tuple[int, float]:
-        """The entries under the diagonal, and the multiplications that make one triangle."""
-        widths, heights = widths_of(self.starts), self.heights.astype(float)
+        widths = widths_of(starts)
         entries = dot(widths, heights + (widths - 1) / 2)
-        return int(entries), dot(widths, heights * (heights + widths) + widths**2 / 3) / 2
+        products = dot(widths, heights * (heights + widths) + widths**2 / 3) / 2
+        return cls(order, starts, heights, parents, int(entries), products)
 
 
 class Layout(NamedTuple):
@@ -52,7 +51,7 @@ class Layout(NamedTuple):
 
     @classmethod
     def of(cls, supernodes: Supernodes, max_width: int) -> "Layout":
-        return cls(*symbolic.split_supernodes(*supernodes[1:], max_width))
+        return cls(*symbolic.split_supernodes(*supernodes[1:4], max_width))
 
 
 def dot(a: np.ndarray, b: np.ndarray) -> float:

@@ -8,7 +8,7 @@ panels.pyx), which are summed in one order.
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memset
 
-from mcsparse._cpu.banded.vector cimport LANES, lane, load, real, splat, store, vector
+from mcsparse._cpu.banded.vector cimport LANES, lane, load, splat, store, vector
 from mcsparse._cpu.parallel.atomics cimport load_acquire, store_release, take_ticket, yield_core
 from mcsparse._cpu.supernodal.dense cimport stored, subtract_product
 from mcsparse._cpu.supernodal.layout cimport MAX_SPAN, Panel, address, integers, triangle
@@ -124,7 +124,7 @@ cdef void forward(const Sweep* job, const Links* links, Py_ssize_t task,
     if job.is_single:
         forward_panels(job, low, high, <float>0)
     else:
-        forward_panels(job, low, high, <real>0)
+        forward_panels(job, low, high, <double>0)
     store_release(finished + task, 1)
 
 
@@ -142,7 +142,7 @@ cdef void backward(const Sweep* job, const Links* links, Py_ssize_t task,
     if job.is_single:
         backward_panels(job, low, high, <float>0)
     else:
-        backward_panels(job, low, high, <real>0)
+        backward_panels(job, low, high, <double>0)
     store_release(finished + task, 2)
     for i in range(job.starts[low], job.starts[high]):
         source = job.x + job.pivots[1][i] * pitch

@@ -12,8 +12,9 @@ cdef enum:  # the arenas: one for each side's values, and these
     UPDATES = 3
 
 cdef enum:  # what became of a pivot, as in elimination.py
-    REPLACED = 1
-    FAILED = 2
+    PINNED = 1
+    ENLARGED = 2
+    FAILED = 3
 
 
 cdef struct Update:
@@ -35,7 +36,7 @@ cdef struct Lines:
 
 cdef struct Arena:
     char* next
-    Py_ssize_t left, block_bytes
+    Py_ssize_t left, block_bytes, total
 
 
 cdef struct Job:
@@ -43,7 +44,7 @@ cdef struct Job:
     Lines lines[2]
     Py_ssize_t n_sides, parts
     bint conjugates, is_presumed_definite, must_be_definite
-    double shift, drop_tol, modified, epsilon
+    double shift, drop_tol, modified
     const int32_t* starts
     const int32_t* parents
     const int32_t* lowest
@@ -56,18 +57,18 @@ cdef struct Job:
     int64_t* finished
     int64_t* counters
     Panel* panels
-    real* pivots
+    double* pivots
     int32_t* row_pivots
     int32_t* column_pivots
     char* outcomes
     # The panel in work. Its rows have `pitch` reals: `stride` for each side, of which `span` count.
     Py_ssize_t first, width, span, stride, pitch, n_slots, height
-    real* workspace
+    double* workspace
     int32_t* slot_of  # each row's slot in the workspace, or -1
     int32_t* row_in  # each slot's row
     int32_t* slots  # those in use, by rising row
     double* sizes
-    real* packed
+    double* packed
     uint64_t* marks[3]  # a bit for each row, for each word of those, and again
     Update** ready
     # This thread.
@@ -81,13 +82,13 @@ cdef struct Job:
 @cython.final
 cdef class Worker:
     cdef Job job
-    cdef list kept, scratch
+    cdef list memory
 
     def __init__(self, problem):
         cdef Job* job = &self.job
         cdef Py_ssize_t k, n = len(problem.outcomes), n_slots = problem.max_slots + SOLVE_ROWS
         # The problem owns the memory, since other threads read it after this one has left.
-        self.kept, self.scratch, job.worker = problem.memory, problem.scratch, <void*>self
+        self.memory, job.worker = problem.memory, <void*>self
         layout, rules = problem.layout, problem.rules
         job.n_sides, job.parts = len(problem.lines), 1 + (problem.pivots.dtype.kind == "c")
         for k in range(job.n_sides):
@@ -95,8 +96,8 @@ cdef class Worker:
             job.lines[k] = Lines(integers(indptr), integers(indices), <double*>address(data),
                                  integers(order), integers(places), <double*>address(line_scale),
                                  <double*>address(index_scale))
-        job.conjugates, job.epsilon = problem.conjugates, problem.epsilon
-        job.is_presumed_definite = rules.is_presumed_definite
+        job.conjugates = problem.conjugates
+        job.is_presumed_definite = problem.matrix.has_positive_diagonal
         job.must_be_definite = rules.must_be_definite
         job.shift, job.drop_tol, job.modified = rules.shift, rules.drop_tol, rules.modified
         job.starts, job.parents = integers(layout.starts), integers(layout.parents)
@@ -108,15 +109,15 @@ cdef class Worker:
         job.inboxes = <int64_t*>address(problem.inboxes)
         job.finished = <int64_t*>address(problem.finished)
         job.counters = <int64_t*>address(problem.counters)
-        job.panels, job.pivots = <Panel*>address(problem.panels), <real*>address(problem.pivots)
+        job.panels, job.pivots = <Panel*>address(problem.panels), <double*>address(problem.pivots)
         job.row_pivots = integers(problem.row_pivots)
         job.column_pivots = integers(problem.column_pivots)
         job.outcomes = <char*>address(problem.outcomes)
         for k in range(4):
             job.arenas[k].block_bytes = problem.block_bytes[k]
-        k = job.n_sides * padded(problem.max_width * job.parts) * sizeof(real)
-        job.workspace = <real*>self.allocate(n_slots * k, True)
-        job.packed = <real*>self.allocate(MAX_SPAN * MAX_SPAN * sizeof(real), False)
+        k = job.n_sides * padded(problem.max_width * job.parts) * sizeof(double)
+        job.workspace = <double*>self.allocate(n_slots * k, True)
+        job.packed = <double*>self.allocate(MAX_SPAN * MAX_SPAN * sizeof(double), False)
         job.slot_of = <int32_t*>self.allocate((n + 2 * n_slots) * sizeof(int32_t), False)
         job.row_in, job.slots = job.slot_of + n, job.slot_of + n + n_slots
         memset(job.slot_of, -1, n * sizeof(int32_t))
@@ -126,10 +127,10 @@ cdef class Worker:
             n = n // 64 + 1
             job.marks[k] = <uint64_t*>self.allocate(n * sizeof(uint64_t), True)
 
-    cdef char* allocate(self, Py_ssize_t n_bytes, bint zeros, bint is_kept=False) except NULL:
+    cdef char* allocate(self, Py_ssize_t n_bytes, bint zeros, int which=UPDATES) except NULL:
         """Aligned memory from NumPy, which asks for huge pages where that pays."""
         block = (np.zeros if zeros else np.empty)(n_bytes + 64, np.uint8)
-        (self.kept if is_kept else self.scratch).append(block)
+        self.memory[which].append(block)
         return <char*>((<size_t>address(block) + 63) // 64 * 64)
 
 
@@ -151,9 +152,9 @@ cdef inline char* reserve(Job* job, int which, Py_ssize_t n_bytes,
 cdef int refill(Job* job, int which, Py_ssize_t n_bytes) except -1 with gil:
     cdef Arena* arena = &job.arenas[which]
     arena.left = max(n_bytes, arena.block_bytes)
-    arena.next = (<Worker>job.worker).allocate(arena.left, False, which != UPDATES)
-    if arena.block_bytes < 1 << 23:
-        arena.block_bytes *= 2
+    arena.next = (<Worker>job.worker).allocate(arena.left, False, which)
+    arena.total += arena.left
+    arena.block_bytes = arena.total // 4
     return 0
 
 
@@ -185,7 +186,7 @@ cdef inline void close_workspace(Job* job) noexcept nogil:
         job.slot_of[job.row_in[slot]] = -1
     for slot in range(job.width):
         job.slot_of[job.first + slot] = -1
-    memset(job.workspace, 0, (job.n_slots + 1) * job.pitch * sizeof(real))
+    memset(job.workspace, 0, (job.n_slots + 1) * job.pitch * sizeof(double))
 
 
 cdef inline void mark(Job* job, size_t row) noexcept nogil:
