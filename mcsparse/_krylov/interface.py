@@ -36,11 +36,12 @@ class Traits:
     diagonal: Array
     magnitude: float  # of a typical entry; not finite if any entry is not
     hermitian: bool
-    # Hints, which a back end may leave out.
-    dominance: float = 1.0  # the mean over rows of sum(abs(off-diagonal)) / abs(diagonal)
-    positives: float = 1.0  # the same for the entries that have the diagonal's sign
-    deficient_rows: float = 1.0  # the share whose sum has the opposite sign of their diagonal
-    band: float = float("inf")  # the mean distance from a row's first column to its last
+    # Means over a sample of rows, each divided by its diagonal entry. The defaults say "unknown".
+    dominance: float = 1.0  # of the sum of the other entries' sizes
+    positives: float = 1.0  # of the sum of those that are positive
+    deficient_rows: float = 1.0  # of whether the row's sum is under -0.02
+    surplus: float = 1.0  # geometric, of that sum or 1e-6: tiny for a differential operator
+    band: float = float("inf")  # of the distance from the row's first column to its last
     fingerprint: object = None  # differs between matrices
 
     @functools.cached_property
@@ -68,11 +69,6 @@ class Traits:
     def is_badly_scaled(self) -> bool:
         """Whether the rows or the columns may be in very different units."""
         return self.dominance > 10 or self.contrast > 1e3
-
-    @property
-    def surplus(self) -> float:
-        """The mean of a row's sum over its diagonal entry: near 0 for a differential operator."""
-        return 1 + 2 * self.positives - self.dominance
 
     @property
     def is_m_matrix(self) -> bool:

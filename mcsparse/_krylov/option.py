@@ -21,7 +21,8 @@ class Option(NamedTuple):
     # Of set-up and solving, for this many columns: cheap lower bounds first, then the estimate.
     cost: Callable[[int], Iterator[float]] = _never
     iteration_cost: Callable[[], float] = float  # for one column
-    usual_iterations: Callable[[], float] = float  # that a residual may take to start falling
+    # Given those so far, how many a residual may take to start falling.
+    usual_iterations: Callable[[int], float] = float
     guard: float = WEAK_GUARD
     is_complete: bool = False  # a direct factorization
     is_final: bool = False  # nothing later would be faster, so let it take its time

@@ -123,7 +123,7 @@ class Search:
         later = self._options[self._place + 1 :]
         if all(next(each.cost(self._n_columns)) >= cost(forecast) for each in later):
             return True
-        left = min(forecast, max(iterations, option.usual_iterations() - iterations))
+        left = min(forecast, max(iterations, option.usual_iterations(iterations) - iterations))
         return not self._later_is_cheaper(cost(left))
 
     def _later_is_cheaper(self, cost: float) -> bool:

@@ -99,16 +99,18 @@ class System(Vectors):
         A, nnz = self._A, max(len(self._A.data), 1)
         diagonal = np.empty(A.n, A.data.dtype)
         sums = isa.load("mcsparse._cpu.vectors.traits").survey(self.team, A, diagonal, tolerance)
-        asymmetry, _, coupling, trace, sampled, positives, deficient, dominance, span = sums
+        asymmetry, _, coupling, trace, *means = sums
+        positives, deficient, log_surplus, dominance, span = [s / means[0] for s in means[1:]]
         return Traits(
             diagonal=diagonal,
             magnitude=(coupling + trace) / nnz,
             # Random weights add like a random walk: to about the square root of their number.
             hermitian=abs(asymmetry) <= tolerance * coupling / math.sqrt(nnz),
-            dominance=dominance / sampled,
-            positives=positives / sampled,
-            deficient_rows=deficient / sampled,
-            band=span / sampled,
+            dominance=dominance,
+            positives=positives,
+            deficient_rows=deficient,
+            surplus=math.exp(log_surplus),
+            band=span,
             fingerprint=tuple(sums),
         )
 

@@ -1,7 +1,7 @@
 """Everything that `solve` wants to know about a matrix, from one pass over it."""
 
 from libc.float cimport DBL_MIN
-from libc.math cimport INFINITY, fabs
+from libc.math cimport INFINITY, fabs, log
 from libc.stdint cimport int32_t, uint32_t
 
 from mcsparse._cpu.vectors.rows cimport Rows, as_rows, find_entry
@@ -18,6 +18,7 @@ cdef enum Sum:
     SAMPLED  # the number of rows that the remaining sums cover
     POSITIVES
     DEFICIENT
+    LOG_SURPLUS
     DOMINANCE
     SPAN
 
@@ -119,6 +120,7 @@ cdef inline void describe_row(const Rows* A, const number* data, Py_ssize_t row,
         sums[<int>DOMINANCE] += sizes
         sums[<int>POSITIVES] += (sizes + signed) / 2
         sums[<int>DEFICIENT] += signed < -1.02
+        sums[<int>LOG_SURPLUS] += log(max(1 + signed, 1e-6))
 
 
 def equilibrium(A):

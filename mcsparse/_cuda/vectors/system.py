@@ -104,7 +104,17 @@ class System(Vectors):
         asymmetry, coupling, trace = sums.sum(axis=0).tolist()
         nnz = max(len(data), 1)
         typical_sum = (coupling + math.ulp(1.0) / tolerance * trace) / math.sqrt(nnz)
-        return Traits(diagonal, (coupling + trace) / nnz, abs(asymmetry) <= tolerance * typical_sum)
+        is_hermitian = abs(asymmetry) <= tolerance * typical_sum
+        return Traits(diagonal, (coupling + trace) / nnz, is_hermitian, *self._row_means(diagonal))
+
+    def _row_means(self, diagonal: Array) -> list[float]:
+        xp, size = CUDA.xp, abs(diagonal)
+        weight = xp.where(size > 0, 1 / size, 0)
+        sums = self._row_sums.real * diagonal.real * weight * weight
+        others = (self._sizes[1] - size) * weight
+        terms = others, (others + sums - 1) / 2, sums < -0.02, xp.log(xp.maximum(sums, 1e-6))
+        *means, log_surplus = xp.stack([term.mean() for term in terms]).tolist()
+        return [*means, math.exp(log_surplus)]
 
     def multiply(self, x: Array, y: Array) -> None:
         if x.ndim == 1 and not self._is_skewed:
@@ -142,7 +152,7 @@ class System(Vectors):
 
     def components(self, hermitian: bool, tolerance: float) -> Array | None:
         A, (absolute, norms, _), ones = self._library, self._sizes, CUDA.xp.ones(self._n)
-        is_zero = abs(A @ ones) <= tolerance * norms
+        is_zero = abs(self._row_sums) <= tolerance * norms
         if not hermitian:
             is_zero |= abs(A.T @ ones) <= tolerance * (absolute.T @ ones)
         if not is_zero.any():
@@ -158,6 +168,10 @@ class System(Vectors):
     @functools.cached_property
     def _rows(self) -> Array:
         return entry_rows(self._A.indptr, len(self._A.data))
+
+    @functools.cached_property
+    def _row_sums(self) -> Array:
+        return self._library @ CUDA.xp.ones(self._n)
 
     @functools.cached_property
     def _library(self) -> Any:

@@ -77,6 +77,14 @@ class Costs:
         return level_order(*self.factored.pattern, 0)[1:]
 
     @property
+    def _is_banded(self) -> bool:
+        return 8 * self.A.traits.band < self.A.n
+
+    @property
+    def _depth(self) -> float:
+        return 2 * self.A.n / max(self.A.traits.band, 1) if self._is_banded else self._levels[0]
+
+    @property
     def _guessed_flops(self) -> float:
         """Right for a 3-D mesh, and high for others."""
         return 3 * self._weight * self.A.n * self._levels[1] ** 1.5
@@ -93,30 +101,37 @@ class Costs:
 
     # The estimates.
 
-    def usual_iterations(self) -> float:
+    def usual_iterations(self, iterations: int) -> float:
         """A weak preconditioner carries news a step or so across the graph in each iteration."""
-        return (2 if self.A.backend is CPU else 4) * self._levels[0]
+        if self.A.backend is CPU:
+            return 2 * self._depth
+        # Finding the depth takes a copy to the host, which a quick solve should not pay for.
+        return 5 * self._depth if iterations * self._iteration > 5 * self._host_iteration else 0
 
     def weak_iteration(self, method: str) -> float:
         return _METHOD_WORK[method] * self._iteration
 
     def weak(self, method: str, n_columns: int) -> Iterator[float]:
         """It is a hopeful estimate, since trying tells more and costs little."""
-        traits = self.A.traits
-        iterations = 7 / math.sqrt(max(traits.surplus, 1e-9))  # surplus bounds the eigenvalues
-        if iterations > 50 and self.A.backend is CPU:
-            depth = 2 * self.A.n / traits.band if 8 * traits.band < self.A.n else self._levels[0]
-            if traits.is_m_matrix and traits.contrast < 10:  # modified pivots then work well
-                depth = 5 * math.sqrt(depth)
-            elif self.is_diffusion and traits.contrast > 100:
-                depth *= 5
-            iterations = min(iterations, depth) if traits.band > 2 else 2
-        elif self.A.backend is not CPU:
-            iterations = 20
+        iterations = self._hoped_iterations()
         yield 8 * self._iteration + n_columns * iterations * self.weak_iteration(method)
 
+    def _hoped_iterations(self) -> float:
+        traits = self.A.traits
+        by_surplus = 7 / math.sqrt(traits.surplus)  # which bounds the eigenvalues from below
+        if by_surplus < 50:
+            return by_surplus
+        if self.is_diffusion and traits.contrast > 100:  # each patch adds a tiny eigenvalue
+            return min(by_surplus, 5 * math.sqrt(self.A.n))
+        if self.A.backend is not CPU or traits.band <= 2:
+            return 2 if traits.band <= 2 else 50
+        if self._is_banded and traits.is_m_matrix and traits.contrast < 3:
+            return min(by_surplus, 5 * math.sqrt(self._depth))  # with modified pivots
+        return min(by_surplus, self._depth)
+
     def multigrid_iteration(self, method: str) -> float:
-        return 5 * _METHOD_WORK[method] * self._host_iteration
+        cycle = 5 * self._iteration if self.A.backend is CPU else 20 * self._iteration
+        return _METHOD_WORK[method] * cycle
 
     def multigrid(self, method: str, n_columns: int) -> Iterator[float]:
         cycles = 15 * _together(n_columns) * self.multigrid_iteration("cg")

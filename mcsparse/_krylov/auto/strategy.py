@@ -84,7 +84,8 @@ class Strategy:
         def build() -> Operator:
             A = self._A.on_host
             csr = A.csr._replace(data=A.csr.data.real)
-            return self._for_backend(Multigrid(csr, A.workers, symmetric=A.traits.hermitian))
+            M = Multigrid(csr, A.workers, symmetric=A.traits.hermitian)
+            return M if self._A.backend is CPU else M.on_device()
 
         return Option(
             method,
