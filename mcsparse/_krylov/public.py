@@ -4,9 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 from mcsparse._arguments import Array
+from mcsparse._krylov.auto.shortcut import solve_at_once
 from mcsparse._krylov.settings import check_settings
 from mcsparse._krylov.solution import Solution
 from mcsparse._krylov.solver import LinearSolver
+from mcsparse._sparse.csr import as_csr
 
 
 def solve(
@@ -87,6 +89,11 @@ def solve(
     True
     """
     settings = check_settings(M, method, rtol, atol, maxiter, max_fill, workers)
+    is_plain = x0 is None and callback is None and progress is False and maxiter is None
+    if is_plain and settings.is_automatic and (M, method, trans) == ("auto", "auto", "N"):
+        A = A if hasattr(A, "matvec") else as_csr(A)
+        if solution := solve_at_once(A, b, settings):
+            return solution
     solver = LinearSolver(A, settings, copies=False)
     return solver.solve(b, x0=x0, trans=trans, callback=callback, progress=progress)
 

@@ -116,22 +116,19 @@ class LinearSolver(Stored, Operator, tag="linear solver"):
         if key not in self._engines:
             sibling = next((e for (d, _), e in self._engines.items() if d == dtype), None)
             related = sibling or self._stale.get(key)
-            matrix = self._linear_map(*key)
-            self._engines[key] = Engine(matrix, self._settings, key[1], related, sibling is None)
-            self._stale = {}
+            A = self._A if trans == "N" else _transposed(self._A, key[1])
+            if A is self._A and trans != "N":
+                self._engines[key] = self._engine(dtype, "N")
+            else:
+                matrix = self._linear_map(A, dtype)
+                self._engines[key] = Engine(matrix, self._settings, key[1], related, not sibling)
+                self._stale = {}
         return self._engines[key]
 
-    def _linear_map(self, dtype: np.dtype, trans: str) -> LinearMap:
-        A, workers = self._A, self._settings.workers
-        if not isinstance(A, Csr):
-            return MatrixFree(
-                A if trans == "N" else getattr(A, trans), dtype, self._backend, workers
-            )
-        if trans != "N":
-            A.require_finite()
-            flipped = as_csr(A.to_library().T.tocsr())._replace(base=A.base)
-            A = flipped._replace(data=flipped.data.conj()) if trans == "H" else flipped
-        return Matrix(A, dtype, workers, _SYMMETRY_TOLERANCE[A.data.dtype.char])
+    def _linear_map(self, A: Any, dtype: np.dtype) -> LinearMap:
+        if isinstance(A, Csr):
+            return Matrix(A, dtype, self._settings.workers, _SYMMETRY_TOLERANCE[A.data.dtype.char])
+        return MatrixFree(A, dtype, self._backend, self._settings.workers)
 
     def _solve(self, x: Any, out: Array | None, trans: str) -> Array:
         x = self._checked(x, out)
@@ -146,6 +143,16 @@ class LinearSolver(Stored, Operator, tag="linear solver"):
 
     def _restore(self, content: Content) -> None:
         LinearSolver.__init__(self, content["A"], Settings(**content["settings"]))
+
+
+def _transposed(A: Any, trans: str) -> Any:
+    """The transpose or adjoint. It is `A` itself where the two are exactly equal."""
+    if not isinstance(A, Csr):
+        return getattr(A, trans)
+    A.require_finite()
+    flipped = as_csr(A.to_library().T.tocsr())._replace(base=A.base)
+    flipped = flipped._replace(data=flipped.data.conj()) if trans == "H" else flipped
+    return A if all(map(A.backend.xp.array_equal, A[:3], flipped[:3])) else flipped
 
 
 def _shape_of(A: Any) -> tuple[int, int]:

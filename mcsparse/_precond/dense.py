@@ -11,7 +11,11 @@ from mcsparse._operators.base import Operator
 from mcsparse._sparse.csr import Csr
 from mcsparse._stored import Content, Stored, require
 
-_ROUTINES = {"d": (lapack.dgetrf, lapack.dgetrs), "D": (lapack.zgetrf, lapack.zgetrs)}
+MOST_ROWS = 120  # from here, sparse elimination is faster
+_ROUTINES = {
+    "d": (lapack.dgetrf, lapack.dgetrs, lapack.dgecon),
+    "D": (lapack.zgetrf, lapack.zgetrs, lapack.zgecon),
+}
 _EPS = float(np.finfo(float).eps)
 
 
@@ -24,7 +28,7 @@ class DenseLU(Stored, Operator, tag="dense lu"):
         n = A.n
         dense = np.zeros((n, n), A.data.dtype, order="F")
         dense[np.arange(n).repeat(A.indptr[1:] - A.indptr[:-1]), A.indices] = A.data
-        scale = np.ldexp(1.0, -np.frexp(abs(dense).max(axis=1))[1].clip(-1000))
+        scale = np.ldexp(1.0, -np.frexp(np.maximum.reduce(abs(dense), 1, initial=1e-300))[1])
         dense *= scale[:, None]
         factors, pivots, zero_pivot = _ROUTINES[dense.dtype.char][0](dense, overwrite_a=True)
         if zero_pivot:  # the rest is factored, and still serves a consistent system
@@ -34,6 +38,11 @@ class DenseLU(Stored, Operator, tag="dense lu"):
     def _adopt(self, factors: np.ndarray, pivots: np.ndarray, scale: np.ndarray) -> None:
         self.dtype, self.shape = factors.dtype, factors.shape
         self._factors, self._pivots, self._scale = factors, pivots, scale
+
+    def condition(self) -> float:
+        """An estimate for the equilibrated matrix, whose rows' 1-norms are taken to be 2."""
+        reciprocal = _ROUTINES[self.dtype.char][2](self._factors, 2.0, "I")[0]
+        return 1 / reciprocal if reciprocal else np.inf
 
     def _apply(self, x: Array, out: Array) -> None:
         out[...] = self._substituted((self._scale * x.T).T, 0)

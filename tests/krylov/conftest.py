@@ -6,8 +6,8 @@ import scipy.sparse as sp
 
 import mcsparse
 from mcsparse._backends import CPU, CUDA
-from mcsparse._krylov.auto import strategy
 from mcsparse._krylov.auto.strategy import Strategy
+from mcsparse._precond import dense
 
 
 @pytest.fixture
@@ -56,7 +56,7 @@ def only(monkeypatch):
             return [option for option in options if word in option.name] or options
 
         monkeypatch.setattr(Strategy, "options", options)
-        monkeypatch.setattr(strategy, "_DENSE_ROWS", np.inf if word == "dense" else 0)
+        monkeypatch.setattr(dense, "MOST_ROWS", np.inf if word == "dense" else 0)
 
     return only
 

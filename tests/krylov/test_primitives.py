@@ -108,7 +108,9 @@ def test_measure(bench, width, has_units):
     b, x, previous, r = (each.reshape(bench.n, -1) for each in (b, x, previous, bench.host(r)))
     A, ones = abs(bench.A), np.ones(bench.n)
     pairs = (ones, 0.1), (units, 1e-4)
-    floors = [np.outer(A @ u, (abs(x).T / u).max(axis=1)) * share for u, share in pairs if u is not None]
+    floors = [
+        np.outer(A @ u, (abs(x).T / u).max(axis=1)) * share for u, share in pairs if u is not None
+    ]
     largest = A.max(axis=1).toarray().ravel()
     with np.errstate(divide="ignore"):
         operands = (b, x, previous, r), A @ abs(x), np.min(floors, axis=0), largest

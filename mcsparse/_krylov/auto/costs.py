@@ -13,6 +13,7 @@ import numpy as np
 from mcsparse._backends import CPU
 from mcsparse._cpu.gauss_seidel.slabs import level_order
 from mcsparse._krylov.matrix import Matrix
+from mcsparse._krylov.search import logger
 from mcsparse._precond.threshold_analysis import Elimination, analyze_elimination
 from mcsparse._sparse.csr import Csr
 
@@ -95,6 +96,7 @@ class Costs:
 
     def analyze(self, matching: bool | None) -> Elimination:
         """Dissection takes twice as long as minimum degree, and saves half the flops on a mesh."""
+        logger.info("solve: ordering A, and counting the entries of its factor")
         is_mesh = self._nnz > 200_000 and self._levels[0] > self.A.n**0.25
         ordering = "dissection" if is_mesh and self._guessed_flops > 300 * self._analysis else "amd"
         return analyze_elimination(self.factored, self.symmetry, ordering, matching, self.A.workers)

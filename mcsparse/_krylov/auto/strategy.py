@@ -14,7 +14,7 @@ from mcsparse._krylov.auto.costs import Costs
 from mcsparse._krylov.option import Option
 from mcsparse._krylov.stopping import STRONG_GUARD, WEAK_GUARD
 from mcsparse._operators.base import Operator, Scaled
-from mcsparse._precond.dense import DenseLU
+from mcsparse._precond import dense
 from mcsparse._precond.gauss_seidel import SymmetricGaussSeidel
 from mcsparse._precond.jacobi import jacobi
 from mcsparse._precond.multigrid import Multigrid
@@ -23,8 +23,6 @@ from mcsparse._precond.superlu import superlu
 from mcsparse._precond.threshold import eliminate
 from mcsparse._precond.threshold_analysis import Elimination
 from mcsparse._sparse.matching import max_product_matching
-
-_DENSE_ROWS = 120
 
 
 class Strategy:
@@ -36,8 +34,8 @@ class Strategy:
 
     def options(self, skips_weak: bool) -> Iterator[Option]:
         traits, is_definite = self._A.traits, self._is_definite
-        if self._A.n <= _DENSE_ROWS:
-            yield from self._direct("dense LU", lambda: DenseLU(self._costs.factored))
+        if self._A.n <= dense.MOST_ROWS:
+            yield from self._direct("dense LU", lambda: dense.DenseLU(self._costs.factored))
         else:
             method = "cg" if is_definite else "bicgstab"
             if (
@@ -103,7 +101,7 @@ class Strategy:
         def build() -> Operator:
             A, sign = costs.factored, self._A.traits.sign if self._is_definite else 1
             A = A if sign > 0 else A._replace(data=-A.data)
-            options = drop_tol, costs.max_entries, None, self._A.workers, self._is_definite
+            options = drop_tol, costs.max_entries, np.float32, self._A.workers, self._is_definite
             M = eliminate(A, costs.elimination, *options)
             return self._for_backend(M if sign > 0 else Scaled(M, -1.0))
 
