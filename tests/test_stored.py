@@ -8,9 +8,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import mcsparse
+from mcsparse import _stored
 
 FOLDER = Path(__file__).with_name("pickles")
 LINE = sp.diags_array([-1.0, 2.5, -1.0], offsets=[-1, 0, 1], shape=(4, 4))
@@ -70,3 +71,24 @@ def test_read_only_buffers_serve(make):
     buffers = []
     stream = pickle.dumps(M := make(), 5, buffer_callback=buffers.append)
     assert_array_equal(pickle.loads(stream, buffers=map(bytes, buffers)) @ B, M @ B)
+
+
+def test_the_fixture_of_format_2_opens_whole():
+    stored = pickle.loads((FOLDER / "all-2.pickle").read_bytes())
+    for M, result in stored["operators"].values():
+        assert_allclose(M @ B, result, rtol=1e-6)
+        if hasattr(M, "refactor"):
+            error = abs(M.refactor(4 * A) @ (4 * A @ B) - B).max()
+            assert error < 0.7 * B.max()
+    for factor, b, x in stored["banded"].values():
+        assert_allclose(factor.solve(b), x, atol=1e-13)
+    colored = mcsparse.ilu0(A, analysis=stored["analysis"])
+    assert_array_equal(colored @ B, mcsparse.ilu0(A, ordering="color") @ B)
+    assert_allclose(A @ stored["solution"].x, B, atol=1e-6)
+    assert_allclose(A @ mcsparse.solve(A, B, M=stored["solution"].M).x, B, atol=1e-6)
+
+
+def test_each_stored_type_has_a_fixture():
+    steps = pickletools.genops((FOLDER / f"all-{_stored.FORMAT}.pickle").read_bytes())
+    words = {value for _, value, _ in steps if isinstance(value, str)}
+    assert set(_stored._TYPES) - words == {"polynomial cycle"}  # it opens only on a GPU
