@@ -14,11 +14,11 @@ _PROBLEMS = {
     "negative": "the pivot of row {row} is negative ({value:.6g})",
     "nonfinite": "row {row} of the factor overflows (its pivot is {value:.6g})",
 }
-_NOT_DEFINITE = "A is not positive definite, so no shift can help; use ilu0 or ilu(matching=True)"
+_NOT_DEFINITE = "A is not positive definite, so no shift can help; use ilut or ilu0"
 _NEGATIVE = "all of A's diagonal is negative, so change the sign: factor -A, and solve (-A) x = -b"
 _CURES = {
     "ic": 'try shift="auto"',
-    "ilu": 'try boost=(tol, value), shift="auto" or ilu(A, matching=True)',
+    "ilu": 'try boost=(tol, value), shift="auto", ilu(A, matching=True) or ilut',
     "triangle": "pass unit_diagonal=True if the diagonal is meant to be 1",
 }
 
@@ -58,7 +58,7 @@ def _ic_cure(diagonal: Array) -> str:
 def lu_error(row: int, pivot: complex | None, dtype: np.dtype) -> ZeroPivotError:
     cure = _CURES["ilu"]
     if pivot is None:
-        cure = "try ilu(A, matching=True); ilu(A, fill=0) takes a missing diagonal entry as zero"
+        cure = "try ilut or ilu(A, matching=True); ilu(A, fill=0) takes the missing entry as zero"
     return _error("incomplete LU", row, _as_value(pivot, dtype), _kind(pivot), cure)
 
 

@@ -16,8 +16,11 @@ from mcsparse import (
     analyze,
     ichol,
     ichol0,
+    icholt,
     ilu,
     ilu0,
+    ilut,
+    rchol,
     triangular_solver,
 )
 
@@ -187,6 +190,17 @@ def test_refactor_analyses_a_grown_pattern_again(factor, ordering):
     assert_array_equal(pickle.loads(pickle.dumps(M)) @ x, M @ x)
     assert repr(shared) == described != repr(M.analysis)
     assert_array_equal(ilu0(small, analysis=shared) @ x, ilu0(small, ordering=ordering) @ x)
+
+
+@pytest.mark.parametrize("factor", [icholt, ilut, rchol])
+def test_the_stronger_factors_take_a_grown_pattern_too(factor):
+    small, x = laplacian(6), np.ones(36)
+    chords = sp.diags_array([-9.0, 18.0, -9.0], offsets=[-17, 0, 17], shape=small.shape)
+    M = factor(small)
+    shared, described = M.analysis, repr(M.analysis)
+    M.refactor(small + chords)
+    assert abs(M @ ((small + chords) @ x) - x).max() < 0.5  # the old factor is off by about 50
+    assert repr(shared) == described != repr(M.analysis)
 
 
 def test_one_analysis_serves_ic_and_ilu(A, schedule):
