@@ -34,8 +34,8 @@ def eliminate(
 ) -> Eliminated:
     """Factor a finite matrix on the host, and store the values in the precision of `dtype`.
 
-    If the factor must be `definite`, a negative pivot calls for a `shift`, or is an error. Otherwise
-    pivots that are too small are deferred, unless they are few: each costs about one iteration.
+    If the factor must be `definite`, a negative pivot calls for a `shift`, or is an error.
+    Otherwise pivots that are too small are deferred, unless they are few: each costs an iteration.
     """
     matrix = scaled_matrix(A, elimination)
     is_narrowed = stored_dtype(dtype, A.data.dtype).char in "fF"

@@ -20,6 +20,7 @@ FREE_ORDERINGS = "amd", "dissection"  # which no caller relies on to the letter
 _WEAK_DIAGONAL = 0.01  # under this, an unsymmetric matrix is matched
 _ZERO_DIAGONAL = 1e-10  # under this, a symmetric matrix's pivot waits for a partner
 _STRONG_LINK = 0.01  # to that partner
+_NEARLY_SYMMETRIC = 1.2  # the most that adding the transpose may grow a pattern
 _ASYMMETRY = 4 * np.finfo(float).eps
 
 # Dissection pays on large meshes. A row far longer than the mean shows that a graph is none.
@@ -43,7 +44,7 @@ class Elimination(NamedTuple):
     ordering_name: str
     supernodes: Supernodes
     matched_rows: np.ndarray | None  # the row that each column takes its pivot from
-    postponed: np.ndarray | None  # whether each pivot of a symmetric matrix waits for a partner
+    postponed: np.ndarray | None  # whether each pivot waits for a partner
     scaling: Scaling | None  # of the matrix that was analysed
     entries: int
     flops: float
@@ -76,10 +77,11 @@ def analyze_elimination(
         scales = _equilibrate(A, arrays, symmetry)
         diagonal = scaling.diagonal(*arrays) if scales.diagonal is None else scales.diagonal
         pivots = scales.rows * abs(diagonal) * scales.columns
-        if symmetry == "general":
-            matching = matching is None and pivots.min(initial=1) < _WEAK_DIAGONAL
-        elif pivots.min(initial=1) < _ZERO_DIAGONAL:
-            postponed = pivots < _ZERO_DIAGONAL
+        if symmetry != "general":
+            postponed = pivots < _ZERO_DIAGONAL if pivots.min(initial=1) < _ZERO_DIAGONAL else None
+        elif pivots.min(initial=1) < _WEAK_DIAGONAL:
+            scales, postponed = _as_saddle_point(A, arrays, diagonal) or (scales, None)
+            matching = matching is None and postponed is None
     if matching:
         rows, row_scale, column_scale = max_product_matching(*arrays, complete=True)
         symmetry, scales = "general", Scaling(A, row_scale, column_scale)
@@ -89,7 +91,7 @@ def analyze_elimination(
     order, name = _order(graph, ordering, workers)
     if postponed is not None:
         order, partners, n_left = scaling.postpone(
-            *arrays, scales.rows, postponed, order, _STRONG_LINK
+            *arrays, scales.rows, scales.columns, postponed, order, _STRONG_LINK
         )
         if matching is None and n_left**2 > A.n:  # they would end in a large dense block
             return analyze_elimination(A, symmetry, ordering, True, workers, previous)
@@ -111,7 +113,7 @@ def scaled_matrix(A: Csr, elimination: Elimination) -> ScaledMatrix:
     """`A` as the elimination reads it. Its values need not be the ones that were analysed."""
     arrays, order, scales = _in_doubles(A), elimination.supernodes.order, elimination.scaling
     if scales is None or scales.A is not A:
-        guess = scales.columns if scales and elimination.is_matched else None
+        guess = scales.columns if scales else None
         scales = _equilibrate(A, arrays, elimination.symmetry, guess)
     if scales.diagonal is not None:
         is_hermitian = elimination.symmetry == "hermitian" or A.data.dtype.kind != "c"
@@ -130,6 +132,23 @@ def _equilibrate(A: Csr, arrays: Arrays, symmetry: str, guess: np.ndarray | None
         return Scaling(A, *scaling.equilibrate(*arrays, guess))
     scale, diagonal = scaling.equilibrate_symmetric(*arrays)
     return Scaling(A, scale, scale, diagonal)
+
+
+def _as_saddle_point(
+    A: Csr, arrays: Arrays, diagonal: np.ndarray
+) -> tuple[Scaling, np.ndarray] | None:
+    """Scales, and the zero pivots, if the pattern is symmetric and the other pivots are strong.
+
+    A matching would break the pattern's symmetry, and bring several times the fill.
+    """
+    is_zero = diagonal == 0
+    if not 0 < np.count_nonzero(is_zero) <= A.n / 2:
+        return None
+    if len(undirected(*A.pattern)[1]) > _NEARLY_SYMMETRIC * len(A.indices):
+        return None
+    scales = _equilibrate(A, arrays, "general", scaling.equilibrate_symmetric(*arrays)[0])
+    is_strong = scales.rows * abs(diagonal) * scales.columns >= _WEAK_DIAGONAL
+    return (scales, is_zero) if (is_strong | is_zero).all() else None
 
 
 def _has_pivots(elimination: Elimination, symmetry: str, rows: Any, postponed: Any) -> bool:

@@ -99,7 +99,8 @@ class Threshold(Strategy, tag="threshold"):
         plan = analyze_elimination(A, symmetry, self.ordering, None, self.workers, previous)
         drop_tols = self._drop_tols(A, plan, max_entries)
         while True:
-            drop_tol, may_match = drop_tols[0], plan.symmetry != "general"
+            drop_tol = drop_tols[0]
+            may_match = plan.symmetry != "general" or plan.postponed is not None
             is_last = len(drop_tols) == 1 and not may_match
             modified = self._modification(A, plan, drop_tol)
             try:

@@ -141,6 +141,7 @@ def test_scaling_hardly_changes_the_iterations(spread, rng):
 
 HARD = {
     "saddle point": lambda: saddle_point(24),
+    "Oseen": lambda: saddle_point(24, wind=2),
     "shuffled rows": lambda: grid(20, wind=0.9)[np.random.default_rng(1).permutation(400)],
     "no diagonal": lambda: sp.block_array([[None, grid(15)], [grid(15), None]], format="csr"),
     "Helmholtz": lambda: grid(40) - (0.3 - 0.01j) * sp.eye_array(1600),
@@ -156,6 +157,10 @@ HARD = {
 def test_ilut_needs_no_keywords(name, drop_tol):
     A = sp.csr_array(HARD[name]())
     assert iterations(A, mcsparse.ilut(A, drop_tol=drop_tol)) <= (3 if drop_tol is None else 15)
+
+
+def test_an_unsymmetric_saddle_point_fills_like_a_symmetric_one():
+    assert mcsparse.ilut(saddle_point(30, wind=1.5)).nnz < 1.1 * mcsparse.ilut(saddle_point(30)).nnz
 
 
 def test_pivots_that_cancel_are_deferred():

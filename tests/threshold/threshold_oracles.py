@@ -1,5 +1,7 @@
 """Test matrices, and the elimination written the slow and obvious way."""
 
+import itertools
+
 import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.linalg import cg, gmres
@@ -21,12 +23,13 @@ def graph_laplacian(m):
     return sp.csr_array(A - sp.diags_array(A.sum(axis=1)))
 
 
-def saddle_point(m):
+def saddle_point(m, wind=0.0):
     """Stokes flow on a staggered grid, with one pressure fixed."""
     step = sp.diags_array([-1.0, 1.0], offsets=[0, -1], shape=(m, m - 1))
     eye = sp.eye_array(m)
     B = sp.hstack([sp.kron(eye, step), sp.kron(step, eye)], format="csr")[1:]
     H = sp.block_diag([sp.kronsum(line(m - 1), line(m)), sp.kronsum(line(m), line(m - 1))])
+    H = H + wind * (sp.triu(H) - sp.tril(H))
     return sp.block_array([[H, B.T], [B, None]], format="csr")
 
 
@@ -58,7 +61,7 @@ def reference_lu(A, panel_starts, left, right, drop_tol, modified=0.0):
     entries of the scaled Schur complement are small.
     """
     S = A.astype(np.promote_types(A.dtype, float))
-    for first, end in zip(panel_starts[:-1], panel_starts[1:], strict=True):
+    for first, end in itertools.pairwise(panel_starts):
         for i in range(end, len(S)):
             scaled = [left[i] * S[i, k] * right[k] for k in range(first, end)]
             scaled += [left[k] * S[k, i] * right[i] for k in range(first, end)]

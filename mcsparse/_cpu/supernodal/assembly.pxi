@@ -38,6 +38,8 @@ cdef void add_matrix(Job* job) noexcept nogil:
     for side in range(job.n_sides):
         lines, lowest = job.lines[side], job.first + side * job.width
         for k in range(job.width):
+            prefetch_lines(lines.indptr, lines.indices, lines.data, job.parts, lines.order,
+                           job.first + k, job.n)
             line = lines.order[job.first + k]
             column = job.workspace + side * job.stride + k * job.parts
             scale = lines.line_scale[line]

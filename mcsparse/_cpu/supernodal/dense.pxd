@@ -86,9 +86,9 @@ cdef inline void subtract_product(double* target, Py_ssize_t pitch, const int32_
         n_chunks -= taken
 
 
-cdef inline void solve_tile(double* target, Py_ssize_t pitch, const int32_t* slots, Py_ssize_t depth,
-                            const double* packed) noexcept nogil:
-    """Divide SOLVE_ROWS rows, on the right, by a unit upper triangle whose strict part is packed."""
+cdef inline void solve_tile(double* target, Py_ssize_t pitch, const int32_t* slots,
+                            Py_ssize_t depth, const double* packed) noexcept nogil:
+    """Divide SOLVE_ROWS rows, on the right, by a packed unit upper triangle."""
     cdef vector x[SOLVE_ROWS]
     cdef double* rows[SOLVE_ROWS]
     cdef Py_ssize_t start = 0, k

@@ -22,7 +22,8 @@ from mcsparse._cpu.banded.vector cimport (LANES, bits_and_not, greater, lane, lo
 from mcsparse._cpu.parallel.atomics cimport (add_fetch, compare_exchange, exchange, load_acquire,
                                              store_release, take_ticket, yield_core)
 from mcsparse._cpu.supernodal.dense cimport SOLVE_ROWS, solve_tile, subtract_product
-from mcsparse._cpu.supernodal.layout cimport MAX_SPAN, Panel, address, integers, triangle
+from mcsparse._cpu.supernodal.layout cimport (MAX_SPAN, Panel, address, integers, prefetch_lines,
+                                              triangle)
 
 import numpy as np
 

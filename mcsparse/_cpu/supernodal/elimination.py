@@ -13,10 +13,10 @@ from mcsparse._cpu.supernodal.structure import (
     Supernodes,
     cut_tasks,
     dot,
-    inverse,
     queue_by,
     widths_of,
 )
+from mcsparse._cpu.supernodal.symbolic import inverse
 
 _ENLARGED, _FAILED = 2, 3  # what became of a pivot, as in workspace.pxi
 _STOPPED = 16  # in the counters
@@ -29,6 +29,7 @@ _WORK_PER_THREAD = 250e3
 _MIN_TASK_WORK = 30e3
 _N_SUBTREES = 256
 _MAX_CHAINS = 4096
+_FIRST_TASK = np.zeros(1, np.int32)
 
 
 Arrays = tuple[np.ndarray, np.ndarray, np.ndarray]  # indptr, indices and doubles
@@ -67,17 +68,22 @@ class Problem:
         n_panels = len(layout.heights)
         self.matrix, self.layout, self.rules = A, layout, rules
         self.conjugates = A.is_hermitian and dtype.kind == "c"
-        columns = A.by_columns or A.by_rows
-        self.lines = [(*columns, A.columns, inverse(A.rows), A.column_scale, A.row_scale)]
+        places = inverse(A.rows)
+        self.lines = [
+            (*(A.by_columns or A.by_rows), A.columns, places, A.column_scale, A.row_scale)
+        ]
         if A.by_columns is not None:
-            self.lines.append((*A.by_rows, A.rows, inverse(A.columns), A.row_scale, A.column_scale))
-        self.widths = widths = widths_of(layout.starts)
-        self.max_width = int(widths.max(initial=1))
-        self.max_slots = self.max_width + int(layout.heights.max(initial=0))
-        self.allowances = None
+            places = places if A.rows is A.columns else inverse(A.columns)
+            self.lines.append((*A.by_rows, A.rows, places, A.row_scale, A.column_scale))
+        self.max_width = layout.max_width
+        self.max_slots = layout.max_width + layout.max_height
+        self._entries, self.allowances = supernodes.entries, None
         if rules.max_entries < n + len(self.lines) * supernodes.entries:
+            widths = widths_of(layout.starts)
             budget = (rules.max_entries - n) / len(self.lines) - dot(widths, widths - 1) / 2
             self.allowances = _allowances(widths, layout.heights, budget)
+        self._weight = len(self.lines) * (3 if dtype.kind == "c" else 1)
+        self._work = 100 * n + self._weight * (4 * supernodes.entries + supernodes.products / 20)
         self.kept_vector = self.compensation = None
         if rules.modified:
             self.kept_vector = 1 / A.column_scale[A.columns]
@@ -90,17 +96,28 @@ class Problem:
 
     def run(self, workers: int | None) -> int | None:
         """Eliminate. Returns the place of a pivot that failed: the first, if `workers` is 1."""
-        heights, work = self._estimate()
-        total = float(work.sum())
-        n_threads = threads.count(workers, int(total / _WORK_PER_THREAD))
-        self.task_starts, levels = self.cut_tasks(work) if n_threads > 1 else self._one_task()
-        self.queue, self.finished = queue_by(levels), np.zeros(len(levels), np.int64)
-        values = dot(self.widths, heights + self.widths / 2) * self.pivots.itemsize / n_threads
-        sizes = values, values, 4 * heights.sum() / n_threads, 8 * len(heights) / n_threads
+        n_threads, n_panels = (
+            threads.count(workers, int(self._work / _WORK_PER_THREAD)),
+            len(self.panels),
+        )
+        entries, rows = self._entries, self._entries / 2
+        self.task_starts, self.queue = np.array([0, n_panels], np.int32), _FIRST_TASK
+        if self._work > 2 * _WORK_PER_THREAD:
+            entries, rows, work = self._estimate()
+            n_threads = min(n_threads, int(work.sum() / _WORK_PER_THREAD) or 1)
+        if n_threads > 1:
+            self.task_starts, levels = self.cut_tasks(work)
+            self.queue = queue_by(levels)
+        self.finished = np.zeros(len(self.queue), np.int64)
+        values = entries * self.pivots.itemsize
+        sizes = values, values, 4 * rows, 8 * n_panels
         share = 0.25 if self.rules.is_narrowed else 1  # blocks are then freed one by one
-        self.block_bytes = [int(size * share) + 1024 for size in sizes]
+        self.block_bytes = [int(size * share / n_threads) + 1024 for size in sizes]
         kernel = isa.load("mcsparse._cpu.supernodal.eliminate").eliminate
-        threads.run(functools.partial(kernel, self), n_threads)
+        if n_threads == 1:
+            kernel(self)
+        else:
+            threads.run(functools.partial(kernel, self), n_threads)
         self.memory.pop()
         return int((self.outcomes == _FAILED).argmax()) if self.counters[_STOPPED] else None
 
@@ -114,19 +131,16 @@ class Problem:
         chain_work = max(total / _MAX_CHAINS, _MIN_TASK_WORK / 2)
         return cut_tasks(self.layout.lowest, work, subtree_work, chain_work)
 
-    def _one_task(self) -> tuple[np.ndarray, np.ndarray]:
-        return np.array([0, len(self.panels)], np.int32), np.zeros(1, np.int32)
-
-    def _estimate(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each panel's likely height and work."""
-        heights = self.layout.heights.astype(float)
+    def _estimate(self) -> tuple[float, float, np.ndarray]:
+        """The likely entries on a side, the full rows, and each panel's work."""
+        widths, heights = widths_of(self.layout.starts), self.layout.heights.astype(float)
         if self.rules.drop_tol:
             heights = np.minimum(heights, 4 * self.rules.drop_tol**-0.3)
         if self.allowances is not None:
-            heights = np.minimum(heights, self.allowances / self.widths)
-        size = heights + self.widths / 2
-        weight = len(self.lines) * (3 if self.pivots.dtype.kind == "c" else 1)
-        return heights, 100 + 15 * size + weight * self.widths * size * (2 + size / 40)
+            heights = np.minimum(heights, self.allowances / widths)
+        size = heights + widths / 2
+        work = 100 + 15 * size + self._weight * widths * size * (2 + size / 40)
+        return dot(widths, size), heights.sum(), work
 
 
 def _max_width(supernodes: Supernodes, rules: Rules, A: ScaledMatrix) -> int:

@@ -10,9 +10,11 @@ from mcsparse._cpu import isa
 from mcsparse._cpu.parallel import threads
 from mcsparse._cpu.supernodal import panels
 from mcsparse._cpu.supernodal.elimination import Problem
-from mcsparse._cpu.supernodal.structure import cut_tasks, inverse, queue_by
+from mcsparse._cpu.supernodal.structure import cut_tasks, queue_by
+from mcsparse._cpu.supernodal.symbolic import inverse
 
 # A sweep's work is counted in entries.
+_ROW_WORK = 2
 _PANEL_WORK = 24
 _WORK_PER_THREAD = 150_000
 _MIN_TASK_WORK = 20_000
@@ -53,12 +55,14 @@ class PanelFactor:
         self.columns = A.columns.take(problem.column_pivots)
         self.scales = A.row_scale.take(self.rows), A.column_scale.take(self.columns)
         self.replaced = self.rows[problem.outcomes != 0]
-        widths, heights = problem.widths, self.table["height"]
-        entries = widths * (heights + (widths - 1) / 2)
-        self.entries = len(self.rows) + self.n_sides * int(entries.sum())
-        self.work = entries + 2 * heights + _PANEL_WORK
-        self._total_work = float(self.work.sum())
+        n_values, self._n_rows = panels.measure(self.table)
+        self.entries = len(self.rows) + self.n_sides * n_values
+        self._total_work = n_values + _ROW_WORK * self._n_rows + _PANEL_WORK * len(self.table)
         self.tasks = self._make_tasks(problem.layout.lowest)
+
+    def panel_work(self) -> np.ndarray:
+        widths, heights = self.table["width"], self.table["height"]
+        return widths * (heights + (widths - 1) / 2) + _ROW_WORK * heights + _PANEL_WORK
 
     def _narrow(self) -> None:
         """Store the values in single precision, freeing each block of doubles in turn."""
@@ -75,7 +79,7 @@ class PanelFactor:
             starts = np.array([0, len(self.table)], np.int32)
             return SweepTasks(starts, _ZEROS, _NONE, _NONE, _NONE, _NONE, _ZEROS, _ZEROS[:1])
         subtree_work = max(self._total_work / _N_SUBTREES, _MIN_TASK_WORK)
-        starts = cut_tasks(lowest, self.work, subtree_work, subtree_work / 4)[0]
+        starts = cut_tasks(lowest, self.panel_work(), subtree_work, subtree_work / 4)[0]
         copies = panels.separate_tasks(self.table, self.starts, starts)
         *links, levels = panels.link_tasks(self.starts, starts, *copies)
         return SweepTasks._make([starts, *copies, *links, queue_by(levels)])
@@ -83,9 +87,9 @@ class PanelFactor:
     @property
     def nbytes(self) -> int:
         """Memory that was reserved but never touched is not counted."""
-        arrays = self.table, self.starts, self.inverse_pivots, self.work
+        arrays = self.table, self.starts, self.inverse_pivots
         held = sum(a.nbytes for a in (*arrays, *self.pivot_places, *self.scales, *self.tasks))
-        return held + self.entries * self.dtype.itemsize + 4 * int(self.table["height"].sum())
+        return held + self.entries * self.dtype.itemsize + 4 * self._n_rows
 
     def apply(
         self,

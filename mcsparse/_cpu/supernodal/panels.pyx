@@ -7,11 +7,22 @@ from mcsparse._cpu.supernodal.layout cimport Panel, address, integers, triangle
 
 import numpy as np
 
+_RECORD = np.dtype([("pointers", np.uintp, 3), ("width", np.int32), ("height", np.int32)], True)
+
 
 def new_table(Py_ssize_t n_panels):
     """Room for the `Panel` records, whose sizes NumPy can then read."""
-    fields = [("pointers", np.uintp, 3), ("width", np.int32), ("height", np.int32)]
-    return np.empty(n_panels, np.dtype(fields, align=True))
+    return np.empty(n_panels, _RECORD)
+
+
+def measure(table):
+    """The values on one side of all panels, and their full rows."""
+    cdef const Panel* panels = <Panel*>address(table)
+    cdef Py_ssize_t k, values = 0, rows = 0
+    for k in range(len(table)):
+        values += n_values(&panels[k])
+        rows += panels[k].height
+    return values, rows
 
 
 def separate_tasks(table, starts, task_starts):

@@ -1,6 +1,9 @@
 # Factoring a panel's diagonal block, with pivoting inside it, and storing the panel.
 # Until it is stored, each side holds its unit triangular columns times their pivots.
 
+cdef enum:
+    SCALAR_WIDTH = 4
+
 cdef double ROW_THRESHOLD = 0.1  # LU swaps rows if the pivot is under this share of its column
 cdef double SYMMETRIC_THRESHOLD = 0.01
 cdef double ROUNDING = 16  # epsilons, under which a pivot of the scaled matrix counts as zero
@@ -30,7 +33,9 @@ cdef bint factor_block(Job* job) noexcept nogil:
         if not settle_pivot(job, k):
             job.outcomes[job.first + k] = FAILED
             return False
-        if k + 1 < job.width:
+        if job.parts == 1 and job.width - k <= SCALAR_WIDTH:
+            eliminate_short_column(job, k)
+        elif k + 1 < job.width:
             eliminate_column(job, k)
     if job.n_sides == 2:
         for i in range(1, job.width):
@@ -129,12 +134,28 @@ cdef bint replace_pivot(Job* job, Py_ssize_t k, double size) noexcept nogil:
 cdef double largest_beyond(const Job* job, Py_ssize_t k, Py_ssize_t side) noexcept nogil:
     """The largest entry under pivot k, or for side 1 to its right."""
     cdef Py_ssize_t i
-    cdef double largest = 0
+    cdef double largest = 0, size
     for i in range(k + 1, job.width):
         largest = max(largest, magnitude(entry(job, k, i) if side else entry(job, i, k), job.parts))
     for i in range(job.height):
-        largest = max(largest, magnitude(entry(job, job.slots[i], k) + side * job.stride, job.parts))
+        size = magnitude(entry(job, job.slots[i], k) + side * job.stride, job.parts)
+        largest = max(largest, size)
     return largest
+
+
+cdef inline void eliminate_short_column(Job* job, Py_ssize_t k) noexcept nogil:
+    """`eliminate_column` for a few real rows, where a register would wait for its packing."""
+    cdef Py_ssize_t pitch = job.pitch, count = job.width - k, i, j
+    cdef double* corner = entry(job, k, k)
+    cdef double factor
+    for i in range(1, count):
+        factor = corner[i * pitch] / corner[0]
+        if job.n_sides == 2:
+            for j in range(1, count):
+                corner[i * pitch + j] -= factor * corner[j]
+        else:
+            for j in range(1, i + 1):
+                corner[i * pitch + j] -= factor * corner[j * pitch]
 
 
 cdef inline void eliminate_column(Job* job, Py_ssize_t k) noexcept nogil:
@@ -181,7 +202,7 @@ cdef int store_panel(Job* job, Panel* panel) except -1 nogil:
     store(inverses + job.stride - LANES, splat(0))
     for k in range(job.width):
         put(inverses + k * parts, reciprocal(get(entry(job, k, k), parts), parts), parts)
-    for i in range(SOLVE_ROWS - 1):
+    for i in range(SOLVE_ROWS - 1 if job.width > 1 else 0):
         job.slots[job.height + i] = job.n_slots  # a row of zeros fills the last tile
     for side in range(job.n_sides if job.width > 1 and job.height else 0):
         pack_triangle(job, job.workspace + (job.n_sides - 1 - side) * job.stride, inverses)
@@ -226,7 +247,7 @@ cdef inline void pack_triangle(Job* job, const double* rows, const double* inver
 
 cdef inline void store_row(double* target, double* row, Py_ssize_t count, const double* inverses,
                            Py_ssize_t parts) noexcept nogil:
-    """Whole registers are written. Entries whose products would be subnormal, and slow, become 0."""
+    """Writes whole registers. Entries whose products would be subnormal, and slow, become 0."""
     cdef vector value, negligible = splat(sqrt(DBL_MIN))
     cdef Py_ssize_t k = 0
     if parts == 2:

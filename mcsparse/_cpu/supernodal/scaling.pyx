@@ -145,14 +145,15 @@ def equilibrate_symmetric(indptr, indices, data):
     return scales, diagonal
 
 
-def postpone(indptr, indices, data, scales, is_weak_pivot, order, double strong):
+def postpone(indptr, indices, data, row_scale, column_scale, is_weak_pivot, order, double strong):
     """`order` with each weak pivot put off until a partner of its own has filled it.
 
-    A partner is a neighbour by a scaled entry of at least `strong`. Returns the new order, each
-    row's partner or -1, and how many rows found none, which come last.
+    A partner is a neighbour by two scaled entries of at least `strong`. Returns the new order,
+    each row's partner or -1, and how many rows found none, which come last.
     """
     cdef Matrix A = view(indptr, indices, data)
-    cdef const double* scale = <double*>address(scales)
+    cdef const double* scale[2]
+    scale[0], scale[1] = <double*>address(row_scale), <double*>address(column_scale)
     cdef const char* is_weak = <char*>address(is_weak_pivot)
     cdef const int32_t* given = integers(order)
     cdef Py_ssize_t k, row, other, count = 0, left_over
@@ -190,17 +191,21 @@ cdef enum:
     UNSEEN, WAITING, FREE, TAKEN
 
 
-cdef Py_ssize_t neighbour(const Matrix* A, const double* scale, const char* state, Py_ssize_t row,
+cdef Py_ssize_t neighbour(const Matrix* A, const double** scale, const char* state, Py_ssize_t row,
                           char wanted, double at_least) noexcept nogil:
     """The strongest neighbour in the wanted state, or -1."""
-    cdef Py_ssize_t p, column, best = -1
+    cdef Py_ssize_t p, q, column, best = -1
     cdef double link
     for p in range(A.indptr[row], A.indptr[row + 1]):
         column = A.indices[p]
-        if state[column] == wanted and column != row:
-            link = scale[row] * size(A, p) * scale[column]
-            if link >= at_least:
-                best, at_least = column, link
+        if state[column] != wanted or column == row:
+            continue
+        link = scale[0][row] * size(A, p) * scale[1][column]
+        if link >= at_least and scale[0] != scale[1]:
+            q = find(A, column, row)
+            link = min(link, scale[0][column] * size(A, q) * scale[1][row]) if q >= 0 else 0
+        if link >= at_least:
+            best, at_least = column, link
     return best
 
 

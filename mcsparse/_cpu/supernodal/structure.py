@@ -7,7 +7,7 @@ import numpy as np
 from mcsparse._cpu.supernodal import symbolic
 
 # Supernodes are merged while they store at most this many zeros, plus this share of their entries.
-_FREE_ZEROS = 12
+_FREE_ZEROS = 16
 _ZERO_SHARE = 0.08
 
 
@@ -48,6 +48,8 @@ class Layout(NamedTuple):
     parents: np.ndarray
     lowest: np.ndarray  # the first panel of each one's subtree
     owners: np.ndarray  # the panel of each column
+    max_width: int
+    max_height: int
 
     @classmethod
     def of(cls, supernodes: Supernodes, max_width: int) -> "Layout":
@@ -75,9 +77,3 @@ def cut_tasks(
 def queue_by(levels: np.ndarray) -> np.ndarray:
     """The order in which threads draw tasks."""
     return np.argsort(levels, kind="stable").astype(np.int32)
-
-
-def inverse(order: np.ndarray) -> np.ndarray:
-    places = np.empty_like(order)
-    places[order] = np.arange(len(order), dtype=order.dtype)
-    return places

@@ -9,12 +9,14 @@ from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memset
 
 from mcsparse._cpu.banded.vector cimport LANES, lane, load, splat, store, vector
-from mcsparse._cpu.parallel.atomics cimport load_acquire, store_release, take_ticket, yield_core
+from mcsparse._cpu.parallel.atomics cimport (load_acquire, prefetch, store_release, take_ticket,
+                                             yield_core)
 from mcsparse._cpu.supernodal.dense cimport stored, subtract_product
 from mcsparse._cpu.supernodal.layout cimport MAX_SPAN, Panel, address, integers, triangle
 
 cdef enum:
     MAX_PITCH = 24  # the most doubles that a row of the block may have
+    NARROW = 4
     SPINS_PER_YIELD = 1024
     FINISHED = 16  # in `counters`, after the ticket: how many of its two sweeps each task has done
 
@@ -107,15 +109,12 @@ cdef void forward(const Sweep* job, const Links* links, Py_ssize_t task,
     cdef Py_ssize_t low = links.task_starts[task], high = links.task_starts[task + 1]
     cdef Py_ssize_t pitch = job.pitch, i, k, copy
     cdef double* copies = job.x + job.n * pitch
-    cdef const double* source
-    cdef double* target
     memset(copies + links.copy_starts[task] * pitch, 0,
            (links.copy_starts[task + 1] - links.copy_starts[task]) * pitch * sizeof(double))
-    for i in range(job.starts[low], job.starts[high]):
-        source = job.blocks[0] + (i if job.orders[0] == NULL else job.orders[0][i]) * job.block_pitch
-        target = job.x + job.pivots[0][i] * pitch
-        for k in range(pitch):
-            target[k] = source[k] * job.scales[0][i] if k < job.span else 0
+    if pitch == 1:
+        read_rows(job, job.starts[low], job.starts[high], 1, 1)
+    else:
+        read_rows(job, job.starts[low], job.starts[high], job.span, pitch)
     for i in range(links.arrival_starts[task], links.arrival_starts[task + 1]):
         wait_for(finished + links.senders[i], 1)
         copy = links.arrivals[i]
@@ -132,8 +131,6 @@ cdef void backward(const Sweep* job, const Links* links, Py_ssize_t task,
                    int64_t* finished) noexcept nogil:
     cdef Py_ssize_t low = links.task_starts[task], high = links.task_starts[task + 1]
     cdef Py_ssize_t pitch = job.pitch, i, k
-    cdef const double* source
-    cdef double* target
     wait_for(finished + task, 1)
     for i in range(links.copy_starts[task], links.copy_starts[task + 1]):
         wait_for(finished + links.holders[i], 2)
@@ -144,11 +141,50 @@ cdef void backward(const Sweep* job, const Links* links, Py_ssize_t task,
     else:
         backward_panels(job, low, high, <double>0)
     store_release(finished + task, 2)
-    for i in range(job.starts[low], job.starts[high]):
+    if pitch == 1:
+        write_rows(job, job.starts[low], job.starts[high], 1, 1)
+    else:
+        write_rows(job, job.starts[low], job.starts[high], job.span, pitch)
+
+
+cdef inline double* row_of(const Sweep* job, int which, Py_ssize_t i) noexcept nogil:
+    if job.orders[which] != NULL:
+        i = job.orders[which][i]
+    return job.blocks[which] + i * job.block_pitch
+
+
+cdef inline void read_rows(const Sweep* job, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t span,
+                           Py_ssize_t pitch) noexcept nogil:
+    cdef Py_ssize_t i, k
+    cdef const double* source
+    cdef double* target
+    cdef double scale
+    for i in range(start, stop):
+        if span > 2 and i + 8 < stop:
+            for k in range(0, span + 7, 8):
+                prefetch(row_of(job, 0, i + 8) + k)
+        source, scale = row_of(job, 0, i), job.scales[0][i]
+        target = job.x + job.pivots[0][i] * pitch
+        for k in range(span):
+            target[k] = source[k] * scale
+        for k in range(span, pitch):
+            target[k] = 0
+
+
+cdef inline void write_rows(const Sweep* job, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t span,
+                            Py_ssize_t pitch) noexcept nogil:
+    cdef Py_ssize_t i, k
+    cdef const double* source
+    cdef double* target
+    cdef double scale
+    for i in range(start, stop):
+        if span > 2 and i + 8 < stop:
+            for k in range(0, span + 7, 8):
+                prefetch(row_of(job, 1, i + 8) + k)
+        target, scale = row_of(job, 1, i), job.scales[1][i]
         source = job.x + job.pivots[1][i] * pitch
-        target = job.blocks[1] + (i if job.orders[1] == NULL else job.orders[1][i]) * job.block_pitch
-        for k in range(job.span):
-            target[k] = source[k] * job.scales[1][i]
+        for k in range(span):
+            target[k] = source[k] * scale
 
 
 cdef void forward_panels(const Sweep* job, Py_ssize_t low, Py_ssize_t high,
@@ -159,6 +195,8 @@ cdef void forward_panels(const Sweep* job, Py_ssize_t low, Py_ssize_t high,
         values = <stored*>job.panels[panel].sides[job.sides[0]]
         if job.span > job.parts:
             forward_block(job, &job.panels[panel], values, job.starts[panel])
+        elif job.parts == 1 and job.panels[panel].width <= NARROW:
+            sweep_narrow(job, &job.panels[panel], values, job.starts[panel], True)
         elif job.parts == 1:
             forward_vector(job, &job.panels[panel], values, job.starts[panel], 1)
         else:
@@ -173,6 +211,8 @@ cdef void backward_panels(const Sweep* job, Py_ssize_t low, Py_ssize_t high,
         values = <stored*>job.panels[panel].sides[job.sides[1]]
         if job.span > job.parts:
             backward_block(job, &job.panels[panel], values, job.starts[panel])
+        elif job.parts == 1 and job.panels[panel].width <= NARROW:
+            sweep_narrow(job, &job.panels[panel], values, job.starts[panel], False)
         elif job.parts == 1:
             backward_vector(job, &job.panels[panel], values, job.starts[panel], 1)
         else:

@@ -29,6 +29,67 @@ cdef inline double dot(const stored* values, const double* y, Py_ssize_t count) 
     return total
 
 
+cdef inline void forward_narrow(const Sweep* job, const Panel* panel, const stored* values,
+                                Py_ssize_t first, int width) noexcept nogil:
+    """For a real panel of a small, constant width, in scalars."""
+    cdef const int32_t* rows = panel.rows
+    cdef double* x = job.x
+    cdef double y[NARROW]
+    cdef double total
+    cdef Py_ssize_t i
+    cdef int j, k
+    for j in range(width):
+        y[j] = x[job.pivots[0][first + j] if width > 1 else first]
+        for k in range(j):
+            y[j] -= values[k] * y[k]
+        values += j
+    for j in range(width if width > 1 else 0):
+        x[first + j] = y[j]
+    for i in range(panel.height):
+        total = x[rows[i]]
+        for k in range(width):
+            total -= values[i * width + k] * y[k]
+        x[rows[i]] = total
+
+
+cdef inline void backward_narrow(const Sweep* job, const Panel* panel, const stored* values,
+                                 Py_ssize_t first, int width) noexcept nogil:
+    cdef const int32_t* rows = panel.rows
+    cdef double* x = job.x
+    cdef double z[NARROW]
+    cdef Py_ssize_t i
+    cdef int j, k
+    for k in range(width):
+        z[k] = x[first + k] * job.inverse_pivots[first + k]
+    for i in range(panel.height - 1, -1, -1):
+        for k in range(width):
+            z[k] -= values[triangle(width) + i * width + k] * x[rows[i]]
+    for j in range(width - 1, -1, -1):
+        for k in range(j):
+            z[k] -= values[triangle(j) + k] * z[j]
+        x[job.pivots[1][first + j] if width > 1 else first] = z[j]
+
+
+cdef inline void sweep_width(const Sweep* job, const Panel* panel, const stored* values,
+                             Py_ssize_t first, bint is_forward, int width) noexcept nogil:
+    if is_forward:
+        forward_narrow(job, panel, values, first, width)
+    else:
+        backward_narrow(job, panel, values, first, width)
+
+
+cdef inline void sweep_narrow(const Sweep* job, const Panel* panel, const stored* values,
+                              Py_ssize_t first, bint is_forward) noexcept nogil:
+    if panel.width == 1:
+        sweep_width(job, panel, values, first, is_forward, 1)
+    elif panel.width == 2:
+        sweep_width(job, panel, values, first, is_forward, 2)
+    elif panel.width == 3:
+        sweep_width(job, panel, values, first, is_forward, 3)
+    else:
+        sweep_width(job, panel, values, first, is_forward, NARROW)
+
+
 cdef inline void forward_vector(const Sweep* job, const Panel* panel, const stored* values,
                                 Py_ssize_t first, Py_ssize_t parts) noexcept nogil:
     cdef Py_ssize_t width = panel.width, height = panel.height, span = width * parts, i, k
@@ -36,11 +97,6 @@ cdef inline void forward_vector(const Sweep* job, const Panel* panel, const stor
     cdef double* x = job.x
     cdef double y[2][MAX_SPAN]  # dot products with these are the real and the imaginary part
     cdef double re, im
-    if span == 1:
-        re = x[first]
-        for i in range(height):
-            x[rows[i]] -= values[i] * re
-        return
     for i in range(parts):
         for k in range((span + LANES - 1) // LANES):
             store(&y[i][k * LANES], splat(0))
@@ -58,10 +114,9 @@ cdef inline void forward_vector(const Sweep* job, const Panel* panel, const stor
     for i in range(width):
         for k in range(parts):
             x[(first + i) * parts + k] = y[k][i * parts]
-    if span <= LANES:
+    if parts == 1 and (span + LANES - 1) // LANES == 2:
         for i in range(height):
-            for k in range(parts):
-                x[rows[i] * parts + k] -= dot(values + i * span, y[k], LANES)
+            x[rows[i]] -= dot(values + i * span, y[0], 2 * LANES)
     else:
         for i in range(height):
             for k in range(parts):
@@ -98,14 +153,8 @@ cdef inline void backward_vector(const Sweep* job, const Panel* panel, const sto
     cdef const double* y = x + first * parts
     cdef double sums[2 * MAX_SPAN]
     cdef double z[MAX_SPAN]
-    cdef double total = 0, sign = -1 if job.conjugates else 1
+    cdef double sign = -1 if job.conjugates else 1
     cdef int32_t own
-    if span == 1:
-        while i:
-            i -= 1
-            total += values[i] * x[rows[i]]
-        x[first] = y[0] * inverse[0] - total
-        return
     for k in range((span + LANES - 1) // LANES):
         store(sums + k * LANES, splat(0))
         store(sums + (parts - 1) * MAX_SPAN + k * LANES, splat(0))

@@ -4,7 +4,7 @@ from libc.stdint cimport int32_t, int64_t
 from libc.stdlib cimport qsort
 from libc.string cimport memcpy
 
-from mcsparse._cpu.supernodal.layout cimport address, integers, triangle
+from mcsparse._cpu.supernodal.layout cimport address, integers, prefetch_lines, triangle
 
 import numpy as np
 
@@ -122,16 +122,24 @@ cdef void sort_columns(Graph graph, int32_t* order, const int32_t* place, const 
         order[k] = keys[k]
 
 
-def split_supernodes(starts, heights, parents, Py_ssize_t max_width):
-    """Cut supernodes into panels. Returns those three arrays for the panels, and two more.
+def inverse(order):
+    """Of a permutation."""
+    places = np.empty(len(order), np.int32)
+    invert(len(order), integers(order), integers(places))
+    return places
 
-    They are the lowest panel under each, and the panel of each column.
+
+def split_supernodes(starts, heights, parents, Py_ssize_t max_width):
+    """Cut supernodes into panels. Returns those three arrays for the panels, and more.
+
+    That is the lowest panel under each, the panel of each column, and the most columns and rows.
     """
     cdef Py_ssize_t n_supernodes = len(heights), count = 0, k, start, stop, width, column
     cdef const int32_t* bounds = integers(starts)
     cdef const int32_t* below = integers(heights)
     cdef const int32_t* above = integers(parents)
     cdef Py_ssize_t n = bounds[n_supernodes], room = n_supernodes + n // max_width + 1
+    cdef Py_ssize_t widest = 1, tallest = 0
     found, owners = np.empty((4, room), np.int32), np.empty(n, np.int32)
     cdef int32_t* owner = integers(owners)
     cdef int32_t* first = integers(found)
@@ -152,13 +160,14 @@ def split_supernodes(starts, heights, parents, Py_ssize_t max_width):
             for column in range(start, stop):
                 owner[column] = count
             lowest[count] = count
+            widest, tallest = max(widest, width), max(tallest, <Py_ssize_t>height[count])
             start, count = stop, count + 1
     first[count] = n
     for k in range(count):
         if parent[k] >= 0:
             parent[k] = owner[parent[k]]
             lowest[parent[k]] = min(lowest[parent[k]], lowest[k])
-    return found[0, :count + 1], *found[1:, :count], owners
+    return found[0, :count + 1], *found[1:, :count], owners, widest, tallest
 
 
 def cut_tasks(lowest_panels, work_before, double subtree_work, double chain_work):

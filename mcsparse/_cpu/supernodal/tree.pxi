@@ -18,6 +18,7 @@ cdef void find_parents(Graph graph, const int32_t* order, const int32_t* place, 
     cdef Py_ssize_t k, p, node, above
     for k in range(graph.n):
         parent[k], ancestor[k] = -1, graph.n
+        prefetch_lines(graph.indptr, graph.indices, NULL, 0, order, k, graph.n)
         for p in range(graph.indptr[order[k]], graph.indptr[order[k] + 1]):
             node = place[graph.indices[p]]
             while node < k:
@@ -73,6 +74,7 @@ cdef void count_columns(Graph graph, const int32_t* order, const int32_t* place,
     for k in range(graph.n):
         counts[k], last_leaf[k], ancestor[k] = start[k] == k, -1, k
     for k in range(graph.n):
+        prefetch_lines(graph.indptr, graph.indices, NULL, 0, order, k, graph.n)
         for p in range(graph.indptr[order[k]], graph.indptr[order[k] + 1]):
             row = place[graph.indices[p]]
             if (row > k) & (last_leaf[row] < start[k]):

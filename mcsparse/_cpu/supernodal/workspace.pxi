@@ -42,7 +42,7 @@ cdef struct Arena:
 cdef struct Job:
     # The problem, which all threads share.
     Lines lines[2]
-    Py_ssize_t n_sides, parts
+    Py_ssize_t n, n_sides, parts
     bint conjugates, is_presumed_definite, must_be_definite
     double shift, drop_tol, modified
     const int32_t* starts
@@ -87,9 +87,11 @@ cdef class Worker:
     def __init__(self, problem):
         cdef Job* job = &self.job
         cdef Py_ssize_t k, n = len(problem.outcomes), n_slots = problem.max_slots + SOLVE_ROWS
+        cdef Py_ssize_t n_panels = len(problem.panels)
         # The problem owns the memory, since other threads read it after this one has left.
         self.memory, job.worker = problem.memory, <void*>self
         layout, rules = problem.layout, problem.rules
+        job.n = n
         job.n_sides, job.parts = len(problem.lines), 1 + (problem.pivots.dtype.kind == "c")
         for k in range(job.n_sides):
             indptr, indices, data, order, places, line_scale, index_scale = problem.lines[k]
@@ -117,15 +119,18 @@ cdef class Worker:
             job.arenas[k].block_bytes = problem.block_bytes[k]
         k = job.n_sides * padded(problem.max_width * job.parts) * sizeof(double)
         job.workspace = <double*>self.allocate(n_slots * k, True)
-        job.packed = <double*>self.allocate(MAX_SPAN * MAX_SPAN * sizeof(double), False)
-        job.slot_of = <int32_t*>self.allocate((n + 2 * n_slots) * sizeof(int32_t), False)
+        job.packed = <double*>self.allocate(
+            (MAX_SPAN * MAX_SPAN + 2 * n_slots) * sizeof(double)
+            + n_panels * sizeof(Update*) + (n + 2 * n_slots) * sizeof(int32_t), False
+        )
+        job.sizes = job.packed + MAX_SPAN * MAX_SPAN
+        job.ready = <Update**>(job.sizes + 2 * n_slots)
+        job.slot_of = <int32_t*>(job.ready + n_panels)
         job.row_in, job.slots = job.slot_of + n, job.slot_of + n + n_slots
         memset(job.slot_of, -1, n * sizeof(int32_t))
-        job.sizes = <double*>self.allocate(2 * n_slots * sizeof(double), False)
-        job.ready = <Update**>self.allocate(len(layout.parents) * sizeof(Update*), False)
-        for k in range(3):
-            n = n // 64 + 1
-            job.marks[k] = <uint64_t*>self.allocate(n * sizeof(uint64_t), True)
+        job.marks[0] = <uint64_t*>self.allocate((n // 32 + 3) * sizeof(uint64_t), True)
+        job.marks[1] = job.marks[0] + (n >> 6) + 1
+        job.marks[2] = job.marks[1] + (n >> 12) + 1
 
     cdef char* allocate(self, Py_ssize_t n_bytes, bint zeros, int which=UPDATES) except NULL:
         """Aligned memory from NumPy, which asks for huge pages where that pays."""
@@ -172,7 +177,7 @@ cdef inline void open_workspace(Job* job, Py_ssize_t panel) noexcept nogil:
 
 cdef inline Py_ssize_t slot_for(int32_t* slot_of, int32_t* row_in, Py_ssize_t* n_slots,
                                 Py_ssize_t row) noexcept nogil:
-    """A row's slot, which is new if it has none. There is no branch, for none could be predicted."""
+    """A row's slot, which is new if it has none. A branch here could not be predicted."""
     cdef int32_t slot = slot_of[row], is_new = slot < 0
     slot += -is_new & (n_slots[0] + 1)
     slot_of[row], row_in[n_slots[0]] = slot, row
