@@ -17,9 +17,7 @@ from mcsparse._backends import Backend
 from mcsparse._sparse.csr import Csr
 
 MAX_WIDTH = 32
-# A row-wise backward error adds a share of the largest unknown to each: in the caller's units, and
-# in those of a badly scaled matrix, which can only be guessed.
-FLOORS = 0.1, 1e-4
+FLOOR = 0.1  # a row-wise backward error adds this share of the largest unknown to each
 
 # A number for each column, which may stay on the device. The methods only pass it back, `read` it,
 # or call its `conjugate()`, all within `check_interval + 1` iterations.
@@ -81,6 +79,13 @@ class Traits:
         if self.has_full_diagonal:
             return self.diagonal
         return self.diagonal + (self.diagonal == 0) * (self.magnitude or 1.0)
+
+
+class Units(NamedTuple):
+    """A size for each unknown of a badly scaled matrix, at which its column is like the others."""
+
+    sizes: Array
+    floor: float  # what stands for `FLOOR` in these units
 
 
 class Measures(NamedTuple):
@@ -176,11 +181,11 @@ class System(Vectors, Multiplier, Protocol):
         """A counts as Hermitian if it is so to this relative tolerance."""
 
     def measure(
-        self, b: Array, x: Array, previous: Array | None, r: Array, units: Array | None
+        self, b: Array, x: Array, previous: Array | None, r: Array, units: Units | None
     ) -> list[Measures]:
         """r = b - A x.
 
-        The floors are |A| times a share of max |x|. Given a unit for each unknown, they are also at
+        The floors are |A| times `FLOOR` max |x|. Given `units`, they are also at
         most what the same gives in those units.
         """
 

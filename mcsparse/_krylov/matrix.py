@@ -10,7 +10,7 @@ from mcsparse._arguments import Array
 from mcsparse._backends import CPU, Backend
 from mcsparse._krylov.columns import ColumnUpdates, UnfusedMultiplier
 from mcsparse._krylov.floating import BALANCE, FloatingParts, find_floating_parts
-from mcsparse._krylov.interface import Measures, Traits, Vectors, vector_kernels
+from mcsparse._krylov.interface import FLOOR, Measures, Traits, Units, Vectors, vector_kernels
 from mcsparse._krylov.methods import Space
 from mcsparse._sparse.csr import Csr
 
@@ -129,13 +129,12 @@ class Matrix(LinearMap):
         return measures
 
     @functools.cached_property
-    def _units(self) -> Array | None:
-        """A size for each unknown at which its column is like the others, unless 1 will do."""
+    def _units(self) -> Units | None:
         if not self.traits.is_badly_scaled:
             return None
         if self.traits.may_be_definite:
-            return abs(self.traits.diagonal) ** -0.5
-        return 1 / self._equilibrium[1]
+            return Units(abs(self.traits.diagonal) ** -0.5, FLOOR)
+        return Units(1 / self._equilibrium[1], FLOOR / 1000)  # since these are only a guess
 
     @property
     def row_sizes(self) -> Array:

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse.csgraph import connected_components
 
 from mcsparse._backends import CPU
-from mcsparse._krylov.interface import measure_arrays, vector_kernels
+from mcsparse._krylov.interface import Units, measure_arrays, vector_kernels
 from mcsparse._sparse.csr import as_csr
 
 
@@ -102,7 +102,8 @@ def test_measure(bench, width, has_units):
     b, x, previous = (bench.vectors(width or 1)[0].T.reshape(shape).copy() for _ in range(3))
     units = 10 ** bench.rng.uniform(-3, 3, bench.n) if has_units else None
     r = bench.move(np.empty_like(b))
-    found = bench.system.measure(*map(bench.move, (b, x, previous)), r, bench.move(units))
+    given = Units(bench.move(units), 1e-4) if has_units else None
+    found = bench.system.measure(*map(bench.move, (b, x, previous)), r, given)
     close(bench.host(r), b - bench.A @ x)
 
     b, x, previous, r = (each.reshape(bench.n, -1) for each in (b, x, previous, bench.host(r)))

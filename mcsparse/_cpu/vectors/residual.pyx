@@ -42,7 +42,7 @@ cdef struct Job:
     double* partial
 
 
-def measure(Team team, A, b, x, previous, r, shares, units, bint compensated):
+def measure(Team team, A, b, x, previous, r, double floor, units, bint compensated):
     """r = b - A x; return the measures of each column."""
     cdef Job job
     cdef Py_ssize_t width = 1 if b.ndim == 1 else b.shape[1], k
@@ -52,12 +52,12 @@ def measure(Team team, A, b, x, previous, r, shares, units, bint compensated):
     job.A, job.width, job.compensated = as_rows(A), width, compensated
     job.b, job.x = team.address(b, width), team.address(x, width)
     job.previous = NULL if previous is None else team.address(previous, width)
-    job.units = NULL if units is None else <double*>start_of(units)
+    job.units = NULL if units is None else <double*>start_of(units.sizes)
     job.partial = &partial[0, 0, 0]
     team.run(sizes, job.x, &job)
     for k in range(width):
-        job.floor[k] = shares[0] * total(partial, SIZE, k)
-        job.floor_in_units[k] = shares[1] * total(partial, SIZE_IN_UNITS, k)
+        job.floor[k] = floor * total(partial, SIZE, k)
+        job.floor_in_units[k] = (units.floor if units else 0) * total(partial, SIZE_IN_UNITS, k)
     team.run(residual, team.address(r, width), &job)
     return [[total(partial, field, k) for field in range(SIZE_IN_UNITS)] for k in range(width)]
 

@@ -8,7 +8,7 @@ from mcsparse._cpu import isa
 from mcsparse._cpu.parallel import threads
 from mcsparse._cpu.parallel.team import Team
 from mcsparse._cpu.vectors import components
-from mcsparse._krylov.interface import FLOORS, Measures, Ratio, Traits
+from mcsparse._krylov.interface import FLOOR, Measures, Ratio, Traits, Units
 from mcsparse._sparse.csr import Csr
 
 WORK_PER_THREAD = 40_000  # in matrix entries; a row of the vectors counts as five
@@ -120,12 +120,12 @@ class System(Vectors):
         x: np.ndarray,
         previous: np.ndarray | None,
         r: np.ndarray,
-        units: np.ndarray | None,
+        units: Units | None,
         compensated: bool = False,
     ) -> list[Measures]:
         """`compensated` sums give r as if in twice the precision. Only the CPU has them."""
         measure = isa.load("mcsparse._cpu.vectors.residual").measure
-        columns = measure(self.team, self._A, b, x, previous, r, FLOORS, units, compensated)
+        columns = measure(self.team, self._A, b, x, previous, r, FLOOR, units, compensated)
         return list(map(Measures._make, columns))
 
     def equilibrium(self) -> np.ndarray:

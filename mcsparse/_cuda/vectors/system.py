@@ -15,11 +15,12 @@ from mcsparse._cuda.sparse.pattern import entry_rows
 from mcsparse._cuda.vectors import matrix, updates
 from mcsparse._cuda.vectors.components import label_components
 from mcsparse._krylov.interface import (
-    FLOORS,
+    FLOOR,
     Measures,
     Ratio,
     Scalar,
     Traits,
+    Units,
     column_maxima,
     measure_arrays,
 )
@@ -131,17 +132,17 @@ class System(Vectors):
         return products
 
     def measure(
-        self, b: Array, x: Array, previous: Array | None, r: Array, units: Array | None
+        self, b: Array, x: Array, previous: Array | None, r: Array, units: Units | None
     ) -> list[Measures]:
         xp, (absolute, norms, largest) = CUDA.xp, self._sizes
         self.multiply(x, r)
         xp.subtract(b, r, out=r)
         blocks = tuple(v if v is None else v.reshape(self._n, -1) for v in (b, x, previous, r))
         sizes = abs(x).reshape(self._n, -1)
-        floors = FLOORS[0] * norms[:, None] * column_maxima(xp, sizes)
+        floors = FLOOR * norms[:, None] * column_maxima(xp, sizes)
         if units is not None:
-            in_units = column_maxima(xp, sizes / units[:, None])
-            floors = xp.minimum(floors, FLOORS[1] * (absolute @ units)[:, None] * in_units)
+            in_units = column_maxima(xp, sizes / units.sizes[:, None])
+            floors = xp.minimum(floors, units.floor * (absolute @ units.sizes)[:, None] * in_units)
         return measure_arrays(xp, blocks, (absolute @ abs(x)).reshape(self._n, -1), floors, largest)
 
     def equilibrium(self) -> Array:

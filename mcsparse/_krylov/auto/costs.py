@@ -14,7 +14,7 @@ from mcsparse._backends import CPU
 from mcsparse._cpu.gauss_seidel.slabs import level_order
 from mcsparse._krylov.matrix import Matrix
 from mcsparse._krylov.search import logger
-from mcsparse._precond.threshold_analysis import Elimination, analyze_elimination
+from mcsparse._precond.threshold_analysis import Elimination, analyze_elimination, find_symmetry
 from mcsparse._sparse.csr import Csr
 
 _SMALLEST_REFUSED = 64e6  # bytes of a factor
@@ -32,8 +32,8 @@ class Costs:
         work = self._weight * (self._nnz + 5 * A.n)
         self._host_iteration = 0.3 * work + 0.2 * min(work, 1e5) + 8_000
         self._iteration = self._host_iteration if A.backend is CPU else 0.007 * work + 50_000
-        self.is_inherited = False
-        self._analysis = 15 * self._nnz + 80 * A.n + 100_000
+        self._previous: Elimination | None = None
+        self._analysis = 10 * self._nnz + 280 * A.n + 150_000
 
     def inherit(self, other: "Costs") -> None:
         """Keep what depends on the pattern alone, if that is the same."""
@@ -41,9 +41,9 @@ class Costs:
         if "factored" not in known or self.A.n != other.A.n:
             return
         if all(map(np.array_equal, self.factored.pattern, other.factored.pattern)):
-            names = ["_levels", "elimination"] if self.symmetry == other.symmetry else ["_levels"]
-            vars(self).update({name: known[name] for name in names if name in known})
-            self.is_inherited = True
+            self._previous = known.get("elimination", other._previous)
+            if "_levels" in known:
+                self._levels = other._levels
 
     # What the estimates rest on.
 
@@ -56,13 +56,9 @@ class Costs:
 
     @functools.cached_property
     def symmetry(self) -> str:
-        A = self.A
-        if A.traits.hermitian:
+        if self.A.traits.hermitian:
             return "hermitian"
-        if A.dtype.kind == "c":
-            blend = A.csr._replace(data=A.csr.data.real + 0.618 * A.csr.data.imag)
-            return "symmetric" if A.like(blend).traits.hermitian else "general"
-        return "general"
+        return "general" if self.A.dtype.kind == "f" else find_symmetry(self.factored)
 
     @property
     def is_diffusion(self) -> bool:
@@ -88,27 +84,25 @@ class Costs:
     @property
     def _guessed_flops(self) -> float:
         """Right for a 3-D mesh, and high for others."""
-        return 3 * self._weight * self.A.n * self._levels[1] ** 1.5
+        return 0.3 * self._weight * self._nnz * self._levels[1] ** 1.5
 
     @functools.cached_property
     def elimination(self) -> Elimination:
         return self.analyze(matching=None)
 
     def analyze(self, matching: bool | None) -> Elimination:
-        """Dissection takes twice as long as minimum degree, and saves half the flops on a mesh."""
         logger.info("solve: ordering A, and counting the entries of its factor")
-        is_mesh = self._nnz > 200_000 and self._levels[0] > self.A.n**0.25
-        ordering = "dissection" if is_mesh and self._guessed_flops > 300 * self._analysis else "amd"
-        return analyze_elimination(self.factored, self.symmetry, ordering, matching, self.A.workers)
+        options = "auto", matching, self.A.workers, self._previous
+        return analyze_elimination(self.factored, self.symmetry, *options)
 
     # The estimates.
 
     def usual_iterations(self, iterations: int) -> float:
         """A weak preconditioner carries news a step or so across the graph in each iteration."""
         if self.A.backend is CPU:
-            return 2 * self._depth
+            return 4 * self._depth
         # Finding the depth takes a copy to the host, which a quick solve should not pay for.
-        return 5 * self._depth if iterations * self._iteration > 5 * self._host_iteration else 0
+        return 10 * self._depth if iterations * self._iteration > 5 * self._host_iteration else 0
 
     def weak_iteration(self, method: str) -> float:
         return _METHOD_WORK[method] * self._iteration
@@ -129,7 +123,7 @@ class Costs:
             return 2 if traits.band <= 2 else 50
         if self._is_banded and traits.is_m_matrix and traits.contrast < 3:
             return min(by_surplus, 5 * math.sqrt(self._depth))  # with modified pivots
-        return min(by_surplus, self._depth)
+        return min(by_surplus, 3 * self._depth)
 
     def multigrid_iteration(self, method: str) -> float:
         cycle = 5 * self._iteration if self.A.backend is CPU else 20 * self._iteration
@@ -143,16 +137,23 @@ class Costs:
         return self._weight * self.elimination.entries * 0.7 + 20 * self.A.n + self._host_iteration
 
     def complete(self, n_columns: int) -> Iterator[float]:
-        if "elimination" not in vars(self):
+        if "elimination" not in vars(self) and self._previous is None:
             least = (
                 self._analysis + 10 * self._nnz + 3 * self._host_iteration * _together(n_columns)
             )
             yield least
             # The guess can be far too high, so analyse once that costs little beside iterating.
-            yield min(least + self._guessed_flops / 200, 5 * least)
+            yield min(least + self._guessed_flops / 100, 4 * least)
         entries, flops = self.elimination.entries, self.elimination.flops
         sweeps = (1 + _together(n_columns)) * self.complete_iteration()
-        cost = 10 * self._nnz + 4 * self._weight * entries + flops / 60 + sweeps + 100_000
+        cost = (
+            5 * self._nnz
+            + 50 * self.A.n
+            + 2 * self._weight * entries
+            + flops / 60
+            + sweeps
+            + 200_000
+        )
         yield cost if entries <= self.max_entries else math.inf
 
     def threshold_iteration(self, fill: float) -> float:

@@ -140,7 +140,7 @@ class Strategy:
         return self._eliminated(self._costs.elimination)
 
     def _matched(self) -> Operator:
-        if self._costs.elimination.is_matched and not self._costs.is_inherited:
+        if self._costs.elimination.is_matched:
             raise np.linalg.LinAlgError("it would be the same")
         return self._eliminated(self._costs.analyze(matching=True))
 
