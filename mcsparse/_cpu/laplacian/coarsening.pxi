@@ -2,6 +2,7 @@
 # link, so that no aggregate bridges a poor conductor.
 
 cdef double NEGLIGIBLE = 0.1  # as a weight, and as a share of a row's strongest link
+cdef int FEW_NEIGHBOURS = 5  # a root needs this many free, and half of any more
 cdef double QUANTUM = 2.0**-20  # weights are multiples of it, so that they sum to exactly 1
 
 
@@ -16,9 +17,10 @@ cdef inline bint is_mutually_strong(Level level, int32_t i, Entry link, float si
 
 
 cdef int32_t gather_round_roots(Level level, int32_t* aggregate_of) noexcept nogil:
-    """Make an aggregate of each row whose strong neighbours are all free, and count them."""
+    """Make an aggregate of each row whose strong neighbours are free, and count them."""
     cdef int32_t i, k, j, count = 0
-    cdef bint strong, any_strong, any_taken
+    cdef int32_t n_strong, n_taken
+    cdef bint strong
     cdef float sign
     cdef Row row
     for i in range(level.n):
@@ -26,17 +28,17 @@ cdef int32_t gather_round_roots(Level level, int32_t* aggregate_of) noexcept nog
     for i in range(level.n):
         if aggregate_of[i] != NONE or not level.strongest[i] > 0:
             continue
-        row, sign, any_strong, any_taken = level.rows[i], pull_sign(level, i), False, False
+        row, sign, n_strong, n_taken = level.rows[i], pull_sign(level, i), 0, 0
         for k in range(row.length):
             strong = is_mutually_strong(level, i, row.links[k], sign)
-            any_strong |= strong
-            any_taken |= strong & (aggregate_of[row.links[k].column] != NONE)
-        if any_strong and not any_taken:
+            n_strong += strong
+            n_taken += strong & (aggregate_of[row.links[k].column] != NONE)
+        if n_strong and 2 * n_taken <= max(n_strong - FEW_NEIGHBOURS, 0):
             aggregate_of[i] = count
             for k in range(row.length):
                 j = row.links[k].column
                 strong = is_mutually_strong(level, i, row.links[k], sign)
-                aggregate_of[j] = count if strong else aggregate_of[j]
+                aggregate_of[j] = count if strong & (aggregate_of[j] == NONE) else aggregate_of[j]
             count += 1
     return count
 

@@ -27,20 +27,18 @@ cdef struct Job:
 
 
 cdef inline void subtract_links(
-    double* total, const Entry* links, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t direction,
-    const double* x, int width,
+    double* total, const Entry* links, Py_ssize_t start, Py_ssize_t stop, const double* x, int width
 ) noexcept nogil:
+    cdef Py_ssize_t k
     cdef int c
-    while start != stop:
+    for k in range(start, stop):
         for c in range(width):
-            total[c] -= links[start].value * x[<Py_ssize_t>links[start].column * width + c]
-        start += direction
+            total[c] -= links[k].value * x[<Py_ssize_t>links[k].column * width + c]
 
 
 cdef inline void relax_rows(
     const Job* job, Py_ssize_t start, Py_ssize_t stop, Step step, int width
 ) noexcept nogil:
-    """Sweeps take a row's nearest links last, since those wait for the row before."""
     cdef const Row* rows = (<Level>job.level).rows
     cdef const double* inverse_diagonal = (<Level>job.level).inverse_diagonal
     cdef const double* b = job.b
@@ -48,8 +46,9 @@ cdef inline void relax_rows(
     cdef double* residual = job.residual
     cdef double total[MAX_WIDTH]
     cdef double later[MAX_WIDTH]
-    cdef double b_scale = job.b_scale
-    cdef Py_ssize_t k, i
+    cdef double b_scale = job.b_scale, latest = 0, weight
+    cdef bint is_chain = (<Level>job.level).is_chain[start >> (<Level>job.level).shift]
+    cdef Py_ssize_t k, i, count, previous = NONE
     cdef int c
     cdef Row row
     for k in range(start, stop):
@@ -59,17 +58,22 @@ cdef inline void relax_rows(
             total[c] = b_scale * b[i * width + c]
             later[c] = -residual[i * width + c] if step == RESIDUAL_AGAIN else 0
         if step != FORWARD and step != BACKWARD:
-            subtract_links(later, row.links, row.n_earlier, row.length, 1, x, width)
+            subtract_links(later, row.links, row.n_earlier, row.length, x, width)
             for c in range(width):
                 residual[i * width + c] = later[c]
                 total[c] += later[c]
             if step != FORWARD_AGAIN:
                 continue
-        if step == BACKWARD:
-            subtract_links(total, row.links, 0, row.n_earlier, 1, x, width)
-            subtract_links(total, row.links, row.length - 1, row.n_earlier - 1, -1, x, width)
-        else:
-            subtract_links(total, row.links, 0, row.n_earlier, 1, x, width)
+        count = row.length if step == BACKWARD else row.n_earlier
+        if width == 1 and is_chain and count and row.links[count - 1].column == previous:
+            # Waiting for the previous unknown to pass through memory would limit the speed.
+            subtract_links(total, row.links, 0, count - 1, x, 1)
+            weight = row.links[count - 1].value * inverse_diagonal[i]
+            x[i] = latest = total[0] * inverse_diagonal[i] - weight * latest
+            previous = i
+            continue
+        subtract_links(total, row.links, 0, count, x, width)
+        latest, previous = total[0] * inverse_diagonal[i], i
         for c in range(width):
             x[i * width + c] = total[c] * inverse_diagonal[i]
 
@@ -87,7 +91,7 @@ cdef inline void transfer_rows(
         for c in range(width):
             total[c] = 0 if step == RESTRICT else job.x[i * width + c]
         if step == RESTRICT:
-            subtract_links(total, restriction, first[i], first[i + 1], 1, job.residual, width)
+            subtract_links(total, restriction, first[i], first[i + 1], job.residual, width)
             for c in range(width):
                 job.coarse[i * width + c] = -total[c]
         else:

@@ -27,7 +27,7 @@ class SampledFactor:
         dtype: np.dtype,
     ) -> None:
         self._batches = [columns for batches in rounds for columns in batches]
-        self._inverse_pivots, self._order, self.dtype = 1 / pivots, order, dtype
+        self._inverse_pivots, self._order, self.dtype = 1 / pivots[self.vertices()], order, dtype
         self._place = None if order is None else inverse(order)
         self.schedule = Schedule(rounds, self._inverse_pivots, dtype)
         self.nnz = len(pivots) + self.schedule.work // 2
@@ -71,9 +71,8 @@ class SampledFactor:
 
     def export(self) -> Csr:
         """See `StoredFactor`."""
-        vertices = self.vertices()
-        scale, lengths = np.sqrt(self._inverse_pivots[vertices]), self._joined("lengths", np.int32)
-        rows = inverse(vertices)[self._joined("columns", np.int32)]
+        scale, lengths = np.sqrt(self._inverse_pivots), self._joined("lengths", np.int32)
+        rows = inverse(self.vertices())[self._joined("columns", np.int32)]
         values = self._joined("values", self.dtype).conj() * scale[rows] / scale.repeat(lengths)
         starts = np.concatenate([[0], lengths.cumsum()])
         L = csc_array((values, rows, starts), shape=(len(scale),) * 2).tocsr() + diags_array(scale)

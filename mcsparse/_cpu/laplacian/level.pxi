@@ -47,6 +47,7 @@ cdef class Level:
     cdef Entry* chunks[MAX_BLOCKS]
     cdef Py_ssize_t n_links[MAX_BLOCKS]
     cdef uint64_t linked_blocks[MAX_BLOCKS]
+    cdef bint is_chain[MAX_BLOCKS]  # whether nearly each row links to the one before it
     cdef int32_t colors[MAX_BLOCKS]
     cdef int32_t by_color[MAX_BLOCKS]
     cdef int32_t color_start[MAX_BLOCKS + 1]
@@ -167,7 +168,7 @@ cdef class Level:
 
     def arrange(self, int32_t block):
         """Put each row's earlier links first, and find its diagonal and its strongest link."""
-        cdef int32_t i, k, other, n_earlier, color = self.colors[block]
+        cdef int32_t i, k, other, n_earlier, color = self.colors[block], n_chained = 0
         cdef double total, diagonal, sign, pull, strongest
         cdef Entry* links
         with nogil:
@@ -178,6 +179,9 @@ cdef class Level:
                     if (other < color) | (other == color) & (links[k].column < i):
                         links[k], links[n_earlier] = links[n_earlier], links[k]
                         n_earlier += 1
+                k = self.rows[i].length - 1
+                if n_earlier < k and links[n_earlier].column == i + 1:  # a sweep waits for this one
+                    links[k], links[n_earlier] = links[n_earlier], links[k]
                 for k in range(self.rows[i].length):
                     total += links[k].value
                 diagonal = self.sums[i] - total
@@ -186,11 +190,13 @@ cdef class Level:
                     total = max(sign * links[k].value, 0.0)
                     pull, strongest = pull + total, max(strongest, total)
                 self.rows[i].n_earlier = n_earlier
+                n_chained += n_earlier > 0 and links[n_earlier - 1].column == i - 1
                 self.inverse_diagonal[i] = 1 / diagonal if diagonal else 0
                 total = -sign * self.sums[i]  # the link to ground competes with the others
                 if not STRONG * total < pull:
                     strongest = 0
                 self.strongest[i] = strongest * total / pull if total > pull > 0 else strongest
+            self.is_chain[block] = n_chained > 0.9 * (self.first(block + 1) - self.first(block))
 
     def export_interpolation(self):
         """The four columns and the four weights of each row."""

@@ -91,22 +91,23 @@ cdef class Piece:
         return both
 
     def nominate(self):
-        """Mark as candidates vertices of low degree, few of which are neighbours."""
+        """Mark and count the candidates: vertices of low degree, few of which are neighbours."""
         cdef int32_t* beside = self.vertices.newest  # counts down from NONE, for now
-        cdef int32_t k, v, u
+        cdef int32_t k, v, u, count = 0
         cdef Py_ssize_t entry, start = 0
         cdef double limit = HIGHEST_DEGREE * self.links.size / max(self.n_live, 1)
         with nogil:
             for k in range(self.n_live):
                 v = self.live[k]
                 if LINKS_PER_RIVAL * (NONE - beside[v]) <= self.lengths[k] <= limit:
-                    self.vertices.is_candidate[v] = True
+                    self.vertices.is_candidate[v], count = True, count + 1
                     for entry in range(start, start + self.lengths[k]):
                         u = self.column(entry)
                         beside[u if self.holds(u) else v] -= 1
                 start += self.lengths[k]
             for k in range(self.n_live):
                 beside[self.live[k]] = NONE
+        return count
 
     cdef Py_ssize_t choose(self, Round* job) noexcept nogil:
         """Choose the candidates that have no rival in an earlier piece, and count their links."""

@@ -15,9 +15,8 @@ from mcsparse._sparse.csr import Csr
 
 _LINKS_PER_PIECE = 4000
 _LINKS_PER_THREAD = 20_000
-_LEAST_PROGRESS = 0.06  # the share of the vertices that a round should eliminate
-_LATE = 0.0
-_S = 2
+_LEAST_CHOSEN = 0.3  # of the candidates; with fewer, too many links cross between the pieces
+_SPARE_LINKS = 0.6  # of the first links, times the root of the share of vertices that is left
 
 
 class Findings(NamedTuple):
@@ -71,25 +70,26 @@ class Graph:
     def eliminate(self, seed: int, dtype: np.dtype) -> tuple[list[list[Columns]], np.ndarray]:
         """Eliminate every vertex. Return each round's part of the factor, and the pivots."""
         rounds = []
-        n_live = self._A.n
+        n_live, n_links = self._A.n, sum(piece.n_links for piece in self._pieces)
+        spare_links = _SPARE_LINKS * n_links / max(n_live, 1) ** 0.5
         while n_live:
-            pieces = self._pieces
-            n_threads = self._count_threads(sum(piece.n_links for piece in pieces))
+            pieces, n_threads = self._pieces, self._count_threads(n_links)
             if self._keeps_order:
-                self._vertices.is_candidate[:] = True
+                self._vertices.is_candidate[:], n_candidates = True, n_live
             else:
-                thread_map(Piece.nominate, pieces, n_threads)
-            samples = _S if n_live < _LATE * self._A.n else 1
-            done = thread_map(partial(self._eliminate, seed, samples, dtype), pieces, n_threads)
+                n_candidates = sum(thread_map(Piece.nominate, pieces, n_threads))
+            # Late rounds are cheap and decide the smooth error, so they can afford more samples.
+            samples = 2 if n_links < spare_links * n_live**0.5 else 1
+            rounds.append(
+                thread_map(partial(self._eliminate, seed, samples, dtype), pieces, n_threads)
+            )
             work = thread_map(self._collect, pieces, n_threads)
             self.work, self.span = self.work + sum(work), self.span + max(work)
-            rounds.append(done)
-            count = sum(len(columns.vertices) for columns in done)
-            is_small = sum(piece.n_links for piece in pieces) < _LINKS_PER_PIECE * len(pieces) / 2
-            if is_small or count < _LEAST_PROGRESS * n_live:  # too many links cross between pieces
+            count = sum(len(columns.vertices) for columns in rounds[-1])
+            n_live, n_links = n_live - count, sum(piece.n_links for piece in pieces)
+            if 2 * n_links < _LINKS_PER_PIECE * len(pieces) or count < _LEAST_CHOSEN * n_candidates:
                 pairs = zip(pieces[::2], pieces[1::2], strict=False)
                 self._pieces = [a.joined(b) for a, b in pairs] + pieces[len(pieces) // 2 * 2 :]
-            n_live -= count
         self._pieces = []
         return rounds, self._vertices.ground
 

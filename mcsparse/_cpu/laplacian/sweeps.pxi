@@ -7,6 +7,7 @@ cdef enum:
 cdef struct Batch:
     int32_t count
     const int32_t* vertices
+    const double* inverse_pivots
     const int32_t* lengths
     const int32_t* columns
     const void* values
@@ -15,7 +16,6 @@ cdef struct Batch:
 
 cdef struct Sweep:
     const Batch* batches
-    const double* inverse_pivots
     void* x
     Py_ssize_t width
     int size  # of a value, negative if it is complex
@@ -41,7 +41,7 @@ cdef inline void sweep_batch(
                 for c in range(1, width):
                     other[c] -= value * own[c]
             for c in range(width):
-                own[c] = scaled(own[c], job.inverse_pivots[batch.vertices[k]])
+                own[c] = scaled(own[c], batch.inverse_pivots[k])
             start += batch.lengths[k]
         for k in range(-1 if job.is_forward else batch.count - 1, -1, -1):
             own = x + batch.vertices[k] * width
@@ -82,6 +82,7 @@ cdef class Schedule:
 
     The backward sweep only gathers, so each round is a phase. The forward sweep scatters, so it
     splits a round into phases whose batches write to different ranges of vertices.
+    `inverse_pivots` is in the order of elimination.
     """
 
     cdef Batch* batches
@@ -92,23 +93,28 @@ cdef class Schedule:
 
     def __init__(self, list rounds, inverse_pivots, dtype):
         cdef uint64_t written, reach
-        cdef int32_t done = 0
+        cdef Py_ssize_t done = 0, first = 0, start
         self.rounds, self.inverse_pivots = rounds, inverse_pivots
         self.size = -dtype.itemsize if dtype.kind == "c" else dtype.itemsize
         self.batches = <Batch*>reallocate(NULL, sum(map(len, rounds)) * sizeof(Batch))
         forward, backward = [0], [0]
-        for waiting in rounds:
-            self.span += max([len(columns.values) for columns in waiting])
+        for batches in rounds:
+            self.span += max([len(columns.values) for columns in batches])
+            waiting = []
+            for columns in batches:
+                waiting.append((columns, first))
+                first += len(columns.vertices)
             while waiting:
                 written, later, largest = 0, [], 0
-                for columns in waiting:
+                for columns, start in waiting:
                     reach = columns.reach
                     if written & reach:
-                        later.append(columns)
+                        later.append((columns, start))
                         continue
                     self.batches[done] = Batch(
                         len(columns.vertices),
                         <int32_t*>address(columns.vertices),
+                        <double*>address(inverse_pivots) + start,
                         <int32_t*>address(columns.lengths),
                         <int32_t*>address(columns.columns),
                         address(columns.values),
@@ -127,8 +133,7 @@ cdef class Schedule:
 
     def solve(self, Team team, x, Py_ssize_t width):
         """Overwrite a block of doubles, complex if the factor is, with the solution."""
-        cdef const double* inverse_pivots = <double*>address(self.inverse_pivots)
-        cdef Sweep job = Sweep(NULL, inverse_pivots, address(x), width, self.size, True)
+        cdef Sweep job = Sweep(NULL, address(x), width, self.size, True)
         cdef Py_ssize_t k
         with nogil:
             for k in range(self.forward.shape[0] - 1):
