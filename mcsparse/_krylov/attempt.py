@@ -16,6 +16,7 @@ _RELIABLE = 1e15  # no recurrence follows the true residual further down than th
 _MARGIN = 1.5  # aiming just past an uncertain goal is cheaper than measuring twice
 _WORTHWHILE_REFINEMENT = 30  # with less gain from a step, a Krylov method is quicker
 _IDLE_RESTARTS = 3
+_SLOWING = 2  # the easy modes go first, so an early pace seldom lasts
 _TRUSTED_ITERATIONS = 40  # a preconditioner that needs more is not strong, whatever its kind
 _FIRST_FORECAST = 6  # iterations
 _LONGEST_UNMEASURED = 50  # iterations, plus a share of those so far
@@ -89,7 +90,10 @@ class Attempt:
         self._system.M._apply(panel.attainable(start.r), x)
         if start.x is not None:
             x += start.x
+        # A rounded residual can be zero by luck, and the next step would then show no error.
+        panel.is_precise = not self.iterations and panel.needs_evidence
         current = panel.measure(x)
+        panel.is_precise = False
         panel.history.append([verdict.residual for verdict in current.verdicts])
         self._gains.append(0.0)
         self._report(lambda: x)
@@ -119,7 +123,7 @@ class Attempt:
             ]
             norms, is_slow = self._advance(method, norms, goals, current, current_x)
             if self.iterations > _TRUSTED_ITERATIONS:
-                panel.guard = WEAK_GUARD
+                panel.guard = min(panel.guard, WEAK_GUARD)
             current = panel.measure(current_x())
             panel.history[-1] = [verdict.residual for verdict in current.verdicts]
             ending = self._ending(current)
@@ -161,18 +165,18 @@ class Attempt:
                 break
             if len(gains) > self._next_forecast:
                 wanted = level - gains[-1] - _log(goals[lead])
-                if not self._is_worthwhile(self.iterations, self._forecast(wanted, current)):
+                if not self._is_worthwhile(self.iterations, self._forecast(wanted)):
                     return norms, True
         return norms, False
 
-    def _forecast(self, wanted: float, current: Iterate) -> float:
+    def _forecast(self, wanted: float) -> float:
         """The iterations that the gain `wanted` would take, at the later half's pace."""
         gains, done = self._gains, self.iterations
-        self._next_forecast = done + done // 2
-        if not self._panel.tests[0].condition.is_tested and self._panel.tests[0].judges_error:
+        self._next_forecast = done + done // 3
+        if self._panel.needs_evidence:
             wanted += math.log(1e5)  # this stage is only the first
         pace = (gains[-1] - gains[done // 2]) / (done - done // 2)
-        return wanted / pace if pace > 0 else math.inf
+        return _SLOWING * wanted / pace if pace > 0 else math.inf
 
     def _report(self, current_x: Callable[[], Array]) -> None:
         panel = self._panel

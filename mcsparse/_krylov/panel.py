@@ -70,6 +70,11 @@ class Panel:
     def iterations(self) -> int:
         return len(self.history) - 1
 
+    @property
+    def needs_evidence(self) -> bool:
+        """Whether the error cannot be estimated before another step."""
+        return any(test.judges_error and not test.condition.is_tested for test in self.tests)
+
     def start(self) -> Iterate:
         """The first iterate, from which the next one's change will count."""
         first, A = self._zero(), self.A

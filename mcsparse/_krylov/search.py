@@ -13,7 +13,7 @@ from mcsparse._krylov.matrix import LinearMap
 from mcsparse._krylov.option import Option
 from mcsparse._krylov.panel import Panel
 from mcsparse._krylov.preconditioned import precondition
-from mcsparse._krylov.stopping import Condition
+from mcsparse._krylov.stopping import STABLE, Condition
 from mcsparse._operators.base import Operator
 
 logger = logging.getLogger("mcsparse")
@@ -78,6 +78,10 @@ class Search:
         if is_built and option.is_complete and self._condition:
             for test in panel.tests:  # so that one sweep is enough
                 test.condition = self._condition
+        elif option.is_complete:
+            panel.guard = STABLE
+            for test in panel.tests:
+                test.condition = test.condition._replace(is_tested=False)
         system = precondition(self._A.model, M, option.method, panel.b.ndim == 2)
         is_worthwhile = functools.partial(self._is_worthwhile, option)
         attempt = Attempt(panel, system, option.method, self._maxiter, is_worthwhile)
@@ -114,7 +118,7 @@ class Search:
             return True
         # A residual can stand still for as many iterations as it takes to cross a 2-D mesh.
         crossing = (400 + 2 * math.sqrt(self._A.n)) / (1 if option.method == "cg" else 4)
-        if iterations > crossing and forecast > 4 * iterations:
+        if iterations > crossing and forecast > 8 * iterations:
             return False
 
         def cost(left: float) -> float:

@@ -29,7 +29,7 @@ class Condition(NamedTuple):
 
     componentwise: float = 1.0
     rowwise: float = 1.0
-    is_tested: bool = False  # by the last step, which began nearly right and gained much
+    is_tested: bool = False  # by a step that gained much, from which on x has changed little
 
 
 class Verdict(NamedTuple):
@@ -116,6 +116,7 @@ class StoppingTest:
             componentwise = max(componentwise, change / max(errors, EPS))
             rowwise = max(rowwise, change / max(x.rowwise + before.rowwise, EPS))
             has_gained = 10 * x.rowwise <= before.rowwise or before.rowwise <= WEAK_GUARD
+            has_gained |= known.is_tested
             is_tested = has_gained and (change <= _NEARLY_SOLVED or before.componentwise <= STABLE)
         self.condition = Condition(
             max(known.componentwise, componentwise), max(known.rowwise, rowwise), is_tested

@@ -11,7 +11,7 @@ from mcsparse._operators.base import Operator
 from mcsparse._sparse.csr import Csr
 from mcsparse._stored import Content, Stored, require
 
-MOST_ROWS = 120  # from here, sparse elimination is faster
+MOST_ROWS = 150  # from here, sparse elimination is faster
 _ROUTINES = {
     "d": (lapack.dgetrf, lapack.dgetrs, lapack.dgecon),
     "D": (lapack.zgetrf, lapack.zgetrs, lapack.zgecon),

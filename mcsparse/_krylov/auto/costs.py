@@ -30,7 +30,7 @@ class Costs:
         self._weight = 2.5 if A.dtype.kind == "c" else 1.0
         self.max_entries = max(max_fill * self._nnz, _SMALLEST_REFUSED / A.dtype.itemsize)
         work = self._weight * (self._nnz + 5 * A.n)
-        self._host_iteration = 0.3 * work + 0.2 * min(work, 1e5) + 8_000
+        self._host_iteration = 0.3 * work + 0.2 * min(work, 1e5) + 14_000
         self._iteration = self._host_iteration if A.backend is CPU else 0.007 * work + 50_000
         self._previous: Elimination | None = None
         self._analysis = 10 * self._nnz + 280 * A.n + 150_000
@@ -74,12 +74,8 @@ class Costs:
         return level_order(*self.factored.pattern, 0)[1:]
 
     @property
-    def _is_banded(self) -> bool:
-        return 8 * self.A.traits.band < self.A.n
-
-    @property
-    def _depth(self) -> float:
-        return 2 * self.A.n / max(self.A.traits.band, 1) if self._is_banded else self._levels[0]
+    def _depth(self) -> int:
+        return self._levels[0]
 
     @property
     def _guessed_flops(self) -> float:
@@ -110,7 +106,7 @@ class Costs:
     def weak(self, method: str, n_columns: int) -> Iterator[float]:
         """It is a hopeful estimate, since trying tells more and costs little."""
         iterations = self._hoped_iterations()
-        yield 8 * self._iteration + n_columns * iterations * self.weak_iteration(method)
+        yield 300_000 + 8 * self._iteration + n_columns * iterations * self.weak_iteration(method)
 
     def _hoped_iterations(self) -> float:
         traits = self.A.traits
@@ -121,8 +117,8 @@ class Costs:
             return min(by_surplus, 5 * math.sqrt(self.A.n))
         if self.A.backend is not CPU or traits.band <= 2:
             return 2 if traits.band <= 2 else 50
-        if self._is_banded and traits.is_m_matrix and traits.contrast < 3:
-            return min(by_surplus, 5 * math.sqrt(self._depth))  # with modified pivots
+        if 8 * traits.band < self.A.n and traits.is_m_matrix and traits.contrast < 3:
+            return min(by_surplus, 5 * math.sqrt(2 * self.A.n / traits.band))  # modified pivots
         return min(by_surplus, 3 * self._depth)
 
     def multigrid_iteration(self, method: str) -> float:
@@ -130,7 +126,7 @@ class Costs:
         return _METHOD_WORK[method] * cycle
 
     def multigrid(self, method: str, n_columns: int) -> Iterator[float]:
-        cycles = 15 * _together(n_columns) * self.multigrid_iteration("cg")
+        cycles = 15 * _together(n_columns) * self.multigrid_iteration(method)
         yield 500_000 + 50 * self._host_iteration + cycles
 
     def complete_iteration(self) -> float:
@@ -143,7 +139,7 @@ class Costs:
             )
             yield least
             # The guess can be far too high, so analyse once that costs little beside iterating.
-            yield min(least + self._guessed_flops / 100, 4 * least)
+            yield min(least + self._guessed_flops / 200, 6 * least)
         entries, flops = self.elimination.entries, self.elimination.flops
         sweeps = (1 + _together(n_columns)) * self.complete_iteration()
         cost = (

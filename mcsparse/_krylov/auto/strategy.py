@@ -5,6 +5,7 @@ would be cheaper, and moves on when one fails.
 """
 
 import functools
+import math
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -45,7 +46,7 @@ class Strategy:
             ):
                 yield self._weak(method)
             if traits.sign and self._costs.is_diffusion:
-                yield self._multigrid(method)
+                yield self._multigrid("cg" if is_definite else "gmres")
             yield self._threshold(drop_tol=1e-3, fill=3)
             yield self._threshold(drop_tol=1e-5, fill=10)
             yield from self._direct("a complete factor", self._complete, is_priced=True)
@@ -91,6 +92,7 @@ class Strategy:
             build,
             functools.partial(costs.multigrid, method),
             functools.partial(costs.multigrid_iteration, method),
+            lambda _: math.inf,  # it has no plateau to wait out
             guard=STRONG_GUARD if self._is_definite else WEAK_GUARD,
             is_reusable=True,
         )
