@@ -133,7 +133,7 @@ class Matrix(LinearMap):
         if not self.traits.is_badly_scaled:
             return None
         if self.traits.may_be_definite:
-            return Units(abs(self.traits.diagonal) ** -0.5, FLOOR)
+            return Units(1 / self.backend.xp.sqrt(abs(self.traits.diagonal)), FLOOR)
         return Units(1 / self._equilibrium[1], FLOOR / 1000)  # since these are only a guess
 
     @property
