@@ -4,7 +4,7 @@ A warp takes one task. A row's entries go round its lanes, into a few slots in e
 long for the slots of a whole warp goes in chunks, which wait in a stash for its pivot.
 """
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import triton
@@ -17,12 +17,10 @@ from mcsparse._cuda.launch import launch
 from mcsparse._cuda.scalars import Number
 from mcsparse._cuda.sparse import exchange, pivots, updates, warps
 from mcsparse._cuda.sparse.levels import Levels
-from mcsparse._cuda.sparse.schedule import Demand, Schedule, piece_rows, row_at, share
+from mcsparse._cuda.sparse.schedule import LaneRequirement, Schedule, piece_rows, row_at, share
+from mcsparse._cuda.sparse.structure import Structure
 from mcsparse._cuda.sparse.warps import WARP
 from mcsparse._sparse.interface import DIAGONAL_ROUNDING, PIVOT_ROUNDING, FactorSpec
-
-if TYPE_CHECKING:
-    from mcsparse._cuda.sparse.plan import PatternPlan
 
 LONGEST_ROW = 1024  # a row's time grows with the square of its length
 TEAM = 8
@@ -30,19 +28,24 @@ _LONG_MEAN_ROW = 48
 _LEAD_LEVELS = 14  # enough that each row is ready when its last source arrives
 
 
-class Agenda:
+class FactorSchedule:
     """The schedule that IC and ILU share, and the slots that each of them needs in a lane."""
 
-    def __init__(self, plan: "PatternPlan", levels: Levels) -> None:
-        lower, upper = plan.survey.lower, plan.survey.upper
-        mean_row = len(plan.indices) / max(plan.n, 1)
+    def __init__(self, structure: Structure, levels: Levels) -> None:
+        lower, upper = structure.survey.lower, structure.survey.upper
+        mean_row = len(structure.indices) / max(structure.n, 1)
         few, many = 1, 2
         if mean_row > _LONG_MEAN_ROW:
-            few, many = 2, 3 if plan.longest_row["ilu"] <= 3 * WARP.value else 4
+            few, many = 2, 3 if structure.longest_row["ilu"] <= 3 * WARP.value else 4
         self.slots = {"ic": few, "ilu": many}
-        demands = Demand(lower.firsts, lower.stops, few), Demand(lower.firsts, upper.stops, many)
-        self.schedule = Schedule(levels, demands)
-        self.lead = min(_LEAD_LEVELS * plan.n // max(levels.n_levels, 1) + WARP.value, plan.n)
+        requirements = (
+            LaneRequirement(lower.firsts, lower.stops, few),
+            LaneRequirement(lower.firsts, upper.stops, many),
+        )
+        self.schedule = Schedule(levels, requirements)
+        self.lead = min(
+            _LEAD_LEVELS * structure.n // max(levels.n_levels, 1) + WARP.value, structure.n
+        )
 
 
 class Elimination(NamedTuple):
@@ -54,26 +57,33 @@ class Elimination(NamedTuple):
     is_boosted: Array | None
 
 
-def eliminate(plan: "PatternPlan", data: Array, spec: FactorSpec) -> Elimination:
-    xp, agenda, is_ic = CUDA.xp, plan.agenda, spec.kind == "ic"
-    limit = plan.n if plan.structural_zero is None else plan.structural_zero
-    slots = agenda.slots[spec.kind]
-    first_bad, bad_pivots = exchange.unset(1, np.int32), xp.empty(plan.n, data.dtype)
-    stash = xp.empty_like(data) if plan.longest_row[spec.kind] > slots * WARP.value else None
-    is_boosted = xp.zeros(plan.n, np.int32) if spec.boost else None
+def eliminate(
+    structure: Structure, order: FactorSchedule, data: Array, spec: FactorSpec
+) -> Elimination:
+    xp, is_ic = CUDA.xp, spec.kind == "ic"
+    limit = structure.n if structure.structural_zero is None else structure.structural_zero
+    slots = order.slots[spec.kind]
+    first_bad, bad_pivots = exchange.unset(1, np.int32), xp.empty(structure.n, data.dtype)
+    stash = xp.empty_like(data) if structure.longest_row[spec.kind] > slots * WARP.value else None
+    is_boosted = xp.zeros(structure.n, np.int32) if spec.boost else None
     tolerance, value = spec.boost or (0.0, 0j)
     epsilon = float(np.finfo(data.dtype).eps)
     factor = exchange.unset(len(data), data.dtype)
     # IC has no use for the upper triangle, so it keeps the adjoint there if the pattern allows.
-    partners = plan.diagonal, plan.survey.upper.stops, plan.indices, factor
-    if is_ic and (own_pattern := plan.adjoint(True).own_pattern):
+    partners = structure.diagonal, structure.survey.upper.stops, structure.indices, factor
+    if is_ic and (own_pattern := structure.adjoint(True).own_pattern):
         indptr, indices = own_pattern
         partners = indptr, indptr[1:], indices, exchange.unset(len(indices), data.dtype)
     launch(
         _eliminate,
-        agenda.schedule.programs(0, TEAM),
-        *(agenda.schedule.arguments, np.int32(agenda.lead), np.int32(limit)),
-        *((plan.indptr, plan.diagonal, plan.indices), partners, data, 1.0 + spec.shift),
+        order.schedule.programs(0, TEAM),
+        *(order.schedule.arguments, np.int32(order.lead), np.int32(limit)),
+        *(
+            (structure.indptr, structure.diagonal, structure.indices),
+            partners,
+            data,
+            1.0 + spec.shift,
+        ),
         *(factor, stash),
         (PIVOT_ROUNDING * epsilon, DIAGONAL_ROUNDING * epsilon),
         *((float(tolerance), value.real, value.imag), is_boosted, first_bad, bad_pivots),

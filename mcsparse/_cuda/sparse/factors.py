@@ -1,7 +1,6 @@
 """A stored factor on the GPU, and its application to vectors and blocks."""
 
 import functools
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,19 +8,17 @@ from mcsparse._arguments import Array
 from mcsparse._backends import CUDA
 from mcsparse._cuda.sparse.exchange import unset
 from mcsparse._cuda.sparse.rearrange import gather
+from mcsparse._cuda.sparse.structure import Structure
 from mcsparse._cuda.sparse.sweep import Sweep
 from mcsparse._sparse.interface import FactorSpec
-
-if TYPE_CHECKING:
-    from mcsparse._cuda.sparse.plan import PatternPlan
 
 
 class SparseFactor:
     """The sweeps that apply a factor's inverse, made from data as `export` gives it."""
 
-    def __init__(self, plan: "PatternPlan", data: Array, spec: FactorSpec) -> None:
+    def __init__(self, structure: Structure, data: Array, spec: FactorSpec) -> None:
         self.dtype = data.dtype
-        self._plan, self._spec = plan, spec
+        self._structure, self._spec = structure, spec
         self._sides = {"ilu": (True, False), "upper": (False,)}.get(spec.kind, (True,))
         scale = self._scale(data)
         self._sweeps = [self._sweep(data, scale, is_lower) for is_lower in self._sides]
@@ -35,23 +32,24 @@ class SparseFactor:
         return sum(array.nbytes for array in arrays if array is not None)
 
     def astype(self, dtype: np.dtype) -> "SparseFactor":
-        return self._plan.load(self.export().astype(dtype), self._spec)
+        with self._structure.building():
+            return SparseFactor(self._structure, self.export().astype(dtype), self._spec)
 
     def first_unusable_row(self) -> int | None:
-        xp, plan, data = CUDA.xp, self._plan, self.export()
+        xp, structure, data = CUDA.xp, self._structure, self.export()
         is_bad = ~xp.isfinite(data)
         # CuPy's single precision takes subnormal numbers for zero.
-        is_bad[plan.diagonal] |= abs(data[plan.diagonal]) < np.finfo(self.dtype).tiny
-        return plan.first_row_with(is_bad)
+        is_bad[structure.diagonal] |= abs(data[structure.diagonal]) < np.finfo(self.dtype).tiny
+        return structure.first_row_with(is_bad)
 
     def export(self) -> Array:
-        plan = self._plan
-        entries = CUDA.xp.arange(len(plan.indices), dtype=np.int32)
+        structure = self._structure
+        entries = CUDA.xp.arange(len(structure.indices), dtype=np.int32)
         data = CUDA.xp.zeros(len(entries), self.dtype)
         for is_lower, sweep in zip(self._sides, self._sweeps, strict=False):
-            data[plan.pack(entries, is_lower)] = sweep.values
+            data[structure.pack(entries, is_lower)] = sweep.values
             if sweep.scale is not None:
-                data[plan.diagonal[sweep.layout.rows]] = sweep.scale
+                data[structure.diagonal[sweep.layout.rows]] = sweep.scale
         return data
 
     def apply(
@@ -72,21 +70,21 @@ class SparseFactor:
 
     @functools.cached_property
     def _adjoint_sweeps(self) -> list[Sweep]:
-        with self._plan.building():
+        with self._structure.building():
             data = self.export()
             scale = self._scale(data)
             scale = None if scale is None else scale.conj()
             return [self._adjoint_sweep(data, scale, side) for side in reversed(self._sides)]
 
     def _scale(self, data: Array) -> Array | None:
-        return None if self._spec.unit_diagonal else data.take(self._plan.diagonal)
+        return None if self._spec.unit_diagonal else data.take(self._structure.diagonal)
 
     def _sweep(self, data: Array, scale: Array | None, is_lower: bool) -> Sweep:
-        layout, values = self._plan.layout(is_lower), self._plan.pack(data, is_lower)
+        layout, values = self._structure.layout(is_lower), self._structure.pack(data, is_lower)
         return Sweep(layout, values, self._carried(scale, is_lower, layout.rows))
 
     def _adjoint_sweep(self, data: Array, scale: Array | None, is_lower: bool) -> Sweep:
-        layout, sources, _ = self._plan.adjoint(is_lower)
+        layout, sources, _ = self._structure.adjoint(is_lower)
         values = gather(data, sources)
         return Sweep(layout, values, self._carried(scale, is_lower, layout.rows), scales_last=True)
 

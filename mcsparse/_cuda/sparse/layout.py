@@ -14,7 +14,7 @@ from mcsparse._cuda.sparse import tiling
 from mcsparse._cuda.sparse.blockwise import first_at_least, raise_flag
 from mcsparse._cuda.sparse.levels import Levels
 from mcsparse._cuda.sparse.pattern import Triangle
-from mcsparse._cuda.sparse.schedule import Demand, Schedule
+from mcsparse._cuda.sparse.schedule import LaneRequirement, Schedule
 from mcsparse._cuda.sparse.warps import WARP
 
 DEPTH = tl.constexpr(4)
@@ -29,9 +29,9 @@ class Layout:
         xp, (firsts, stops, indices, n_entries, is_lower) = CUDA.xp, triangle
         self.n_levels, self.n_entries = levels.n_levels, n_entries
         positions, self.starts = xp.empty_like(firsts), xp.empty(len(firsts) + 1, np.int32)
-        demands = (Demand(firsts, stops, DEPTH.value),)
+        requirements = (LaneRequirement(firsts, stops, DEPTH.value),)
         tile_rows = tiling.tile_rows(levels, n_entries)
-        self.schedule = Schedule(levels, demands, tile_rows, is_lower, positions, self.starts)
+        self.schedule = Schedule(levels, requirements, tile_rows, is_lower, positions, self.starts)
         self.rows = self.schedule.rows
         self.columns = self.pack(indices, firsts, positions)
 

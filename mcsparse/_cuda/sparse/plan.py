@@ -1,45 +1,26 @@
 """What the GPU derives from a pattern, and the numeric factorizations on it."""
 
-import contextlib
 import functools
-import threading
-from collections.abc import Iterator
 from typing import cast
 
 from mcsparse._arguments import Array
 from mcsparse._backends import CPU, CUDA
-from mcsparse._cuda import launch
-from mcsparse._cuda.sparse.adjoint import Adjoint, find_adjoint
-from mcsparse._cuda.sparse.eliminate import LONGEST_ROW, Agenda, eliminate
+from mcsparse._cuda.sparse.eliminate import LONGEST_ROW, FactorSchedule, eliminate
 from mcsparse._cuda.sparse.factors import SparseFactor
 from mcsparse._cuda.sparse.layout import Layout
 from mcsparse._cuda.sparse.levels import find_levels
-from mcsparse._cuda.sparse.pattern import Triangle, entry_rows, survey
+from mcsparse._cuda.sparse.pattern import entry_rows
 from mcsparse._cuda.sparse.scaling import scale_triangle
-from mcsparse._sparse.interface import Breakdown, Factored, FactorSpec
+from mcsparse._cuda.sparse.structure import Structure
+from mcsparse._sparse.interface import Breakdown, Factored, FactorSpec, sparse_kernels
 
 
-class PatternPlan:
+class PatternPlan(Structure):
     """Rows always run by levels here. The schedule is for what is factored on the host."""
 
     def __init__(self, indptr: Array, indices: Array, schedule: str) -> None:
-        self.indptr, self.indices, self.n = indptr, indices, len(indptr) - 1
-        self.survey = survey(indptr, indices)
-        self.diagonal, self.structural_zero = self.survey.lower.stops, self.survey.structural_zero
-        self.longest_row = {"ic": self.survey.longest_lower, "ilu": self.survey.longest_row}
+        super().__init__(indptr, indices)
         self._schedule = schedule
-        self._layouts: dict[bool, Layout] = {}
-        self._adjoints: dict[bool, Adjoint] = {}
-        self._lock = threading.RLock()
-
-    @contextlib.contextmanager
-    def building(self) -> Iterator[None]:
-        """Hides the parts that are made on demand from other streams, until they are finished."""
-        with self._lock:
-            try:
-                yield
-            finally:
-                launch.finish()
 
     @property
     def n_levels(self) -> int:
@@ -51,12 +32,12 @@ class PatternPlan:
         parts = [self.diagonal, self.survey.upper.firsts, *self._layouts.values()]
         for layout, sources, pattern in list(self._adjoints.values()):
             parts += [layout, sources, *pattern]
-        parts += [self.agenda.schedule] if "agenda" in vars(self) else []
+        parts += [self.factor_schedule.schedule] if "factor_schedule" in vars(self) else []
         return sum({id(part): part.nbytes for part in parts}.values())
 
     def prepare(self) -> None:
         with self.building():
-            _ = self.agenda
+            _ = self.factor_schedule
 
     def factor(self, data: Array, spec: FactorSpec, workers: int | None) -> Factored | Breakdown:
         if spec.kind in ("lower", "upper"):
@@ -64,7 +45,9 @@ class PatternPlan:
         if spec.modified or self.longest_row[spec.kind] > LONGEST_ROW:
             return self._factor_on_host(data, spec, workers)
         with self.building():
-            scaled, first_bad, bad_pivots, is_boosted = eliminate(self, data, spec)
+            scaled, first_bad, bad_pivots, is_boosted = eliminate(
+                self, self.factor_schedule, data, spec
+            )
             limit = self.structural_zero
             factor = SparseFactor(self, scaled, spec) if limit is None else None
         if (row := first_bad.item()) >= 0:
@@ -78,34 +61,12 @@ class PatternPlan:
             return SparseFactor(self, data, spec)
 
     @functools.cached_property
-    def agenda(self) -> Agenda:
+    def factor_schedule(self) -> FactorSchedule:
         """The lower layout is made with it, since finding the levels is the slowest step."""
         levels = find_levels(self.survey.lower)
         if True not in self._layouts:
             self._layouts[True] = Layout(self.survey.lower, levels)
-        return Agenda(self, levels)
-
-    def triangle(self, is_lower: bool) -> Triangle:
-        return self.survey.lower if is_lower else self.survey.upper
-
-    def layout(self, is_lower: bool) -> Layout:
-        if is_lower not in self._layouts:
-            triangle = self.triangle(is_lower)
-            self._layouts[is_lower] = Layout(triangle, find_levels(triangle))
-        return self._layouts[is_lower]
-
-    def adjoint(self, is_lower: bool) -> Adjoint:
-        if is_lower not in self._adjoints:
-            self._adjoints[is_lower] = find_adjoint(self, is_lower)
-        return self._adjoints[is_lower]
-
-    def pack(self, data: Array, is_lower: bool) -> Array:
-        """A strict triangle of `data`, in the order of its layout."""
-        return self.layout(is_lower).pack(data, self.triangle(is_lower).firsts)
-
-    def first_row_with(self, is_marked: Array) -> int | None:
-        """The row of the first marked entry."""
-        return int((self.indptr <= is_marked.argmax()).sum()) - 1 if is_marked.any() else None
+        return FactorSchedule(self, levels)
 
     def _scale_triangle(self, data: Array, spec: FactorSpec) -> Factored | Breakdown:
         rows, is_lower = entry_rows(self.indptr, len(self.indices)), spec.kind == "lower"
@@ -121,7 +82,7 @@ class PatternPlan:
         self, data: Array, spec: FactorSpec, workers: int | None
     ) -> Factored | Breakdown:
         indptr, indices, data = map(CUDA.to_host, (self.indptr, self.indices, data))
-        plan = CPU.kernels("sparse").PatternPlan(indptr, indices, self._schedule)
+        plan = sparse_kernels(CPU).PatternPlan(indptr, indices, self._schedule)
         result = plan.factor(data, spec, workers)
         if isinstance(result, Breakdown):
             return result

@@ -1,7 +1,7 @@
 """Rows in the order of work: by tile if there are tiles, then by level.
 
 A row's place in that order is its position. The rows of a task, which is one warp's work, share a
-level and a width: each gets ``2**bits`` lanes, enough to meet its demands, or else the whole warp.
+level and a width: each gets ``2**bits`` lanes, as many as it requires, or else the whole warp.
 A kernel that wants more lanes for each row cuts each task into pieces.
 """
 
@@ -24,7 +24,7 @@ _REVERSED_BITS = tl.constexpr(0o73516240)  # digit k is the three bits of k, rev
 _KEYS_PER_LEVEL = tl.constexpr(8)  # one for each value of `bits`
 
 
-class Demand(NamedTuple):
+class LaneRequirement(NamedTuple):
     """Row i's lanes must hold ``stops[i] - firsts[i]`` entries, at `depth` entries each."""
 
     firsts: Array
@@ -35,14 +35,14 @@ class Demand(NamedTuple):
 class Schedule:
     """Tiles have `tile_rows` consecutive rows, and start at the last row unless `is_lower`.
 
-    If given, `positions` receives each row's position, and `starts` the sum of the first demand's
-    entries before each position.
+    If given, `positions` receives each row's position, and `starts` the sum of the first
+    requirement's entries before each position.
     """
 
     def __init__(
         self,
         levels: Levels,
-        demands: tuple[Demand, ...],
+        requirements: tuple[LaneRequirement, ...],
         tile_rows: int | None = None,
         is_lower: bool = True,
         positions: Array | None = None,
@@ -54,9 +54,9 @@ class Schedule:
         # A radix sort takes a pass for each byte.
         keys = xp.empty(n, np.promote_types(np.min_scalar_type(-n_tiles * tile_keys), np.int16))
         tiling = int(is_lower), tile, tile_keys
-        launch(_make_keys, blocks(n), n, levels.of_rows, demands, *tiling, keys)
+        launch(_make_keys, blocks(n), n, levels.of_rows, requirements, *tiling, keys)
         self.rows, counts = xp.empty(n, np.int32), xp.empty(n + 1, np.int64)
-        arguments = np.int32(n), keys, keys.argsort(), demands[0], self.rows, positions, counts
+        arguments = np.int32(n), keys, keys.argsort(), requirements[0], self.rows, positions, counts
         launch(_arrange, blocks(n + 1), *arguments)
         totals = counts.cumsum()
         n_tasks = (totals[n].item() >> 32) - 1
@@ -121,7 +121,7 @@ def row_at(schedule: tl.tuple, position: tl.tensor, mask: tl.tensor) -> tl.tenso
 def _make_keys(
     n: tl.tensor,
     levels: tl.tensor,
-    demands: tl.tuple,
+    requirements: tl.tuple,
     is_lower: tl.tensor,
     tile_rows: tl.tensor,
     tile_keys: tl.tensor,
@@ -131,9 +131,9 @@ def _make_keys(
     row, lanes = block_of_indices(), tl.zeros((BLOCK,), tl.int32)
     key = tl.where(is_lower != 0, row, n - 1 - row) // tile_rows * tile_keys
     key += tl.load(levels + row, row < n).to(tl.int64) * _KEYS_PER_LEVEL
-    for k in tl.static_range(len(demands)):
-        _firsts, _stops, depth = demands[k]
-        lanes = tl.maximum(lanes, tl.cdiv(_size(demands[k], row, row < n), depth).to(tl.int32))
+    for k in tl.static_range(len(requirements)):
+        _firsts, _stops, depth = requirements[k]
+        lanes = tl.maximum(lanes, tl.cdiv(_size(requirements[k], row, row < n), depth).to(tl.int32))
     for bit in tl.static_range(WARP_BITS):
         key += (lanes > 1 << bit).to(tl.int64)
     tl.store(keys + row, key, row < n)
@@ -144,7 +144,7 @@ def _arrange(
     n: tl.tensor,
     keys: tl.tensor,
     order: tl.tensor,
-    demand: tl.tuple,
+    requirement: tl.tuple,
     rows: tl.tensor,
     positions: tl.tensor,
     counts: tl.tensor,
@@ -162,7 +162,7 @@ def _arrange(
     rank = position - first_at_least(keys, low, low + n, key, order)
     begins_task = ((rank << key % _KEYS_PER_LEVEL) % WARP == 0) | (position == n)
     follows = (position > 0) & (position <= n)
-    passed = _size(demand, tl.load(order + position - 1, follows, other=0), follows)
+    passed = _size(requirement, tl.load(order + position - 1, follows, other=0), follows)
     tl.store(counts + position, (begins_task.to(tl.int64) << 32) + passed, position <= n)
 
 
@@ -191,6 +191,6 @@ def _list_tasks(
 
 
 @triton.jit
-def _size(demand: tl.tuple, row: tl.tensor, mask: tl.tensor) -> tl.tensor:
-    firsts, stops, _depth = demand
+def _size(requirement: tl.tuple, row: tl.tensor, mask: tl.tensor) -> tl.tensor:
+    firsts, stops, _depth = requirement
     return tl.load(stops + row, mask, other=0) - tl.load(firsts + row, mask, other=0)
