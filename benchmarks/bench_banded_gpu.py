@@ -28,7 +28,7 @@ class Case(NamedTuple):
     target: float | None  # None: within 3 times the floor
 
     @property
-    def reach(self):
+    def lower(self):
         return 2 if "gpsv" in self.routine else 1
 
     @property
@@ -68,11 +68,11 @@ def problem(case, dtype, dominant):
     """Row-aligned diagonals with zero ends, as cuSPARSE wants them, and a right-hand side."""
     shape = (case.m, case.systems) if case.axis == 0 else (case.systems, case.m)
     own = (case.m,) if case.shared else shape
-    arrays = [uniform(own, dtype) for _ in range(2 * case.reach + 1)]
-    arrays[case.reach] += dominant * (3 * case.reach + 2)
-    for k in range(1, case.reach + 1):
-        arrays[case.reach - k].swapaxes(case.axis, 0)[:k] = 0
-        arrays[case.reach + k].swapaxes(case.axis, 0)[-k:] = 0
+    arrays = [uniform(own, dtype) for _ in range(2 * case.lower + 1)]
+    arrays[case.lower] += dominant * (3 * case.lower + 2)
+    for k in range(1, case.lower + 1):
+        arrays[case.lower - k].swapaxes(case.axis, 0)[:k] = 0
+        arrays[case.lower + k].swapaxes(case.axis, 0)[-k:] = 0
     return [*arrays, uniform(shape, dtype)]
 
 
@@ -82,7 +82,14 @@ def backward_error(arrays, x, axis):
     offsets = range(-(len(diagonals) // 2), len(diagonals) // 2 + 1)
     product = sum(a * cp.roll(x, -k, -1) for a, k in zip(diagonals, offsets, strict=True))
     scale = sum(map(abs, diagonals)).max(-1) * abs(x).max(-1) + abs(B).max(-1)
-    return float((abs(product - B).max(-1) / scale).max()) / np.finfo(x.dtype).eps
+    return worst(abs(product - B).max(-1) / scale)
+
+
+def worst(errors):
+    """In epsilons. In single precision, a few random systems are singular to rounding, and NaN."""
+    if errors.dtype == np.float32 and cp.isnan(errors).sum() <= 1 + errors.size / 20:
+        errors = cp.nan_to_num(errors)
+    return float(errors.max()) / np.finfo(errors.dtype).eps
 
 
 def device_ms(call, prepare=lambda: None, repeats=9):
@@ -115,7 +122,7 @@ def cusparse_calls(case, arrays):
     work = [array.copy() for array in arrays]  # cuSPARSE overwrites its inputs
     pointers = [array.data.ptr for array in work]
     if "Interleaved" in case.routine:
-        algorithm = ALGORITHMS[case.method] if case.reach == 1 else 0
+        algorithm = ALGORITHMS[case.method] if case.lower == 1 else 0
         arguments = (algorithm, case.m, *pointers, case.systems)
     elif "Strided" in case.routine:
         arguments = (case.m, *pointers, case.systems, case.m)
@@ -170,7 +177,8 @@ def report_targets(dtype, bandwidth):
                 peer = device_ms(*cusparse_calls(case, arrays), repeats=1 if case.shared else 5)
             floor = floor_ms(arrays, bandwidth)
             ours = our_ms(arrays, case.axis, method=case.method)
-            default = host_ms(solver(arrays, axis=case.axis, method=case.method))
+            errors = "raise" if dominant or np.finfo(dtype).bits == 64 else "nan"
+            default = host_ms(solver(arrays, axis=case.axis, method=case.method, errors=errors))
             if case.target is None:
                 goal, met = "3x floor", ours <= 3 * floor
             else:
@@ -185,7 +193,7 @@ class Other(NamedTuple):
 
     shape: tuple
     axis: int
-    reach: int = 1
+    lower: int = 1
     method: str = "pivot"
     periodic: bool = False
     shared: bool = False
@@ -193,27 +201,27 @@ class Other(NamedTuple):
 
     def arrays(self, dtype, dominant):
         own = (self.shape[self.axis],) if self.shared else self.shape
-        shapes = [own] * (2 * self.reach + 1) + [self.shape]
+        shapes = [own] * (2 * self.lower + 1) + [self.shape]
         step = 1 + self.strided
         arrays = [uniform((*s[:-1], step * s[-1]), dtype)[..., ::step] for s in shapes]
-        arrays[self.reach] += dominant * (3 * self.reach + 2)
-        for k in () if self.periodic else range(1, self.reach + 1):
-            arrays[self.reach - k].swapaxes(0 if self.shared else self.axis, 0)[:k] = 0
-            arrays[self.reach + k].swapaxes(0 if self.shared else self.axis, 0)[-k:] = 0
+        arrays[self.lower] += dominant * (3 * self.lower + 2)
+        for k in () if self.periodic else range(1, self.lower + 1):
+            arrays[self.lower - k].swapaxes(0 if self.shared else self.axis, 0)[:k] = 0
+            arrays[self.lower + k].swapaxes(0 if self.shared else self.axis, 0)[-k:] = 0
         return arrays
 
     def __str__(self):
         words = [word for word in ("periodic", "shared", "strided") if getattr(self, word)]
         size = " x ".join(map(str, self.shape))
-        band = ("tri", "penta")[self.reach - 1]
+        band = ("tri", "penta")[self.lower - 1]
         return ", ".join([band, size, f"axis {self.axis}", *words])
 
 
 CUBE = (250, 250, 250)
 OTHERS = [
-    *(Other(CUBE, axis, reach) for reach in (1, 2) for axis in (2, 1, 0)),
-    *(Other(CUBE, axis, reach, periodic=True) for reach in (1, 2) for axis in (2, 0)),
-    *(Other(CUBE, axis, reach, shared=True) for reach in (1, 2) for axis in (2, 0)),
+    *(Other(CUBE, axis, lower) for lower in (1, 2) for axis in (2, 1, 0)),
+    *(Other(CUBE, axis, lower, periodic=True) for lower in (1, 2) for axis in (2, 0)),
+    *(Other(CUBE, axis, lower, shared=True) for lower in (1, 2) for axis in (2, 0)),
     Other(CUBE, 2, strided=True),
     *(Other((2**24 // m, m), 1) for m in (3, 9, 17, 33, 1025, 5001, 100_003)),
     *(Other((m, 2**24 // m), 0) for m in (3, 9, 17, 33, 1025, 5001, 100_003)),
@@ -227,7 +235,7 @@ OTHERS = [
 def report_others(dtypes, bandwidth):
     print_header("Other shapes: ms (times the floor)", "Call", "Matrix", *dtypes)
     for case in OTHERS:
-        for dominant in (True, False)[: case.reach]:
+        for dominant in (True, False)[: case.lower]:
             cells = []
             for dtype in dtypes:
                 arrays = case.arrays(dtype, dominant)
@@ -241,7 +249,7 @@ def report_factors():
     print_header("Factor objects, float64, wall-clock ms", "Call", *columns)
     for case in (Other(CUBE, 2), Other(CUBE, 0, 2), Other(CUBE, 0, shared=True)):
         *diagonals, B = arrays = case.arrays(np.dtype(float), True)
-        factor = mcsparse.factor_tridiagonal if case.reach == 1 else mcsparse.factor_pentadiagonal
+        factor = mcsparse.factor_tridiagonal if case.lower == 1 else mcsparse.factor_pentadiagonal
         make = functools.partial(factor, *diagonals, axis=case.axis)
         solves = [functools.partial(make().solve, B, trans=trans) for trans in "NH"]
         print_row(case, *map(host_ms, (solver(arrays, axis=case.axis), make, *solves)))

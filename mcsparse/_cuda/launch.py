@@ -118,12 +118,15 @@ def address(array: Any, device: int) -> int:
 
 @functools.cache
 def _load(kernel: Any, types: tuple, constants: tuple, device: int) -> tuple[Any, tuple, int]:
-    properties = CUDA.xp.cuda.runtime.getDeviceProperties(device)
-    capability = 10 * properties["major"] + properties["minor"]
-    compiled = compile_kernel(kernel, types, dict(constants), capability)
+    compiled = compile_kernel(kernel, types, dict(constants), capability())
     path = next(path for name, path in compiled.metadata_group.items() if name.endswith(".cubin"))
     function = CUDA.xp.RawModule(path=path).get_function(compiled.name)
     shared = dict(constants).get("shared_bytes", compiled.metadata.shared)
+    if shared + function.shared_size_bytes > shared_limit():
+        raise RuntimeError(
+            f"this call needs {shared} bytes of shared memory and the GPU has {shared_limit()}; "
+            "use a narrower dtype, or NumPy and SciPy arrays"
+        )
     # Launches that differ only in `shared_bytes` get one function from CuPy, and so one limit.
     function.max_dynamic_shared_size_bytes = shared_limit() - function.shared_size_bytes
     return function, (32 * compiled.metadata.num_warps,), shared
@@ -131,6 +134,13 @@ def _load(kernel: Any, types: tuple, constants: tuple, device: int) -> tuple[Any
 
 def compile_kernel(kernel: Any, types: tuple, constants: dict, capability: int) -> Any:
     """Triton's compiled kernel, through its cache on disk. No GPU is needed."""
+    # Gluon's kernels are the banded ones. The sparse ones reduce across a warp in one instruction.
+    oldest = 75 if kernel.is_gluon() else 80
+    if capability < oldest:
+        raise RuntimeError(
+            f"this call needs a GPU of compute capability {oldest / 10} or later, and the current "
+            f"one has {capability / 10}; use NumPy and SciPy arrays instead"
+        )
     named = kernel.arg_names[len(types) :]
     defaults = {p.name: p.default for p in kernel.params if p.has_default}
     types += tuple(frozenset([(defaults | constants)[name]]) for name in named)
@@ -190,11 +200,21 @@ def multiprocessors() -> int:
     return _attribute("MultiProcessorCount")
 
 
+def capability() -> int:
+    """The current device's compute capability, as in 90 for 9.0."""
+    return _attribute("ComputeCapability")
+
+
 def shared_limit() -> int:
     """The most bytes of shared memory that a program can have on the current device."""
     return _attribute("MaxSharedMemoryPerBlockOptin")
 
 
 def _attribute(name: str) -> int:
-    runtime = CUDA.xp.cuda.runtime
-    return runtime.deviceGetAttribute(getattr(runtime, f"cudaDevAttr{name}"), runtime.getDevice())
+    return _attributes(current_device())[name]
+
+
+@functools.cache
+def _attributes(device: int) -> dict[str, int]:
+    found = CUDA.xp.cuda.Device(device)
+    return found.attributes | {"ComputeCapability": int(found.compute_capability)}

@@ -37,6 +37,27 @@ def _return_loan(stream: Any, memory: Any) -> None:
         stream.synchronize()
 
 
+class Readers:
+    """Keeps an object's arrays valid for the work that streams other than their own have queued.
+
+    CuPy's pool would reuse them as soon as the object is dropped, or replaced by `refactor`.
+    """
+
+    def __init__(self, *owned: Any) -> None:
+        self._events: dict[int, Any] = {}
+        self._owned, self._home = owned, CUDA.xp.cuda.get_current_stream().ptr
+
+    def add(self) -> None:
+        """Call this after queueing work on the current stream."""
+        stream = CUDA.xp.cuda.get_current_stream()
+        if not hold_for_graph(self) and stream.ptr != self._home:
+            self._events[stream.ptr] = stream.record(CUDA.xp.cuda.Event(disable_timing=True))
+
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        for event in () if is_finalizing() else self._events.values():
+            event.synchronize()
+
+
 def capturable(function: Callable[P, T]) -> Callable[P, T]:
     """Makes a CUDA graph that captures `function` own all that the call allocates.
 

@@ -14,16 +14,20 @@ from unittest import mock
 import numpy as np
 import scipy.sparse
 import triton.language as tl
-from emulated_ptx import ProgramExit, interpreted_ptx
+from emulated_ptx import interpreted_ptx
 from numpy.lib.array_utils import byte_bounds
 from triton.runtime import interpreter
 from triton.runtime.jit import JITFunction
 
 from mcsparse import _backends
 from mcsparse._banded import driver
-from mcsparse._cuda import launch
+from mcsparse._cuda import launch, streams
 
-_ATTRIBUTES = {"MultiProcessorCount": 2, "MaxSharedMemoryPerBlockOptin": 227 * 1024}
+DEVICE = {
+    "MultiProcessorCount": 2,
+    "MaxSharedMemoryPerBlockOptin": 227 * 1024,
+    "ComputeCapability": 90,
+}
 _SEES_LANGUAGE = SimpleNamespace(__globals__={"tl": tl, "core": tl.core})  # as a function would
 
 
@@ -35,13 +39,13 @@ def interpreted() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def compiled_only(capability: int = 90) -> Iterator[list]:
+def compiled_only() -> Iterator[list]:
     """Compile kernels instead of running them. Yields the growing list of compiled kernels."""
     compiled = []
 
     def record(kernel: Any, grid: tuple, arguments: tuple, constants: dict) -> None:
         types = launch.describe(arguments, [])
-        compiled.append(launch.compile_kernel(kernel, types, constants, capability))
+        compiled.append(launch.compile_kernel(kernel, types, constants, launch.capability()))
 
     with _host_as_device(record):
         yield compiled
@@ -56,12 +60,14 @@ def _host_as_device(run: Callable) -> Iterator[None]:
         mock.patch.dict(vars(_backends.CUDA), xp=np, sparse=scipy.sparse),
         mock.patch.dict(driver._BACKEND_OF_CLASS, clear=True),
         mock.patch.object(_backends, "is_on_device", _is_array),
+        mock.patch.object(_backends, "CPU", _backends.CUDA),  # the answer of `backend_of`
         mock.patch.object(launch, "_bind", lambda *call: functools.partial(run, *call)),
         mock.patch.object(launch, "_prepare", prepare),
         mock.patch.object(launch, "current_device", lambda: run),  # keeps caches apart
         mock.patch.object(launch, "set_bits", lambda array: array.view(np.int8).fill(-1)),
+        mock.patch.object(streams, "Readers"),
         mock.patch.object(launch, "finish", lambda: None),
-        mock.patch.object(launch, "_attribute", _ATTRIBUTES.get),
+        mock.patch.object(launch, "_attribute", DEVICE.get),
     ):
         yield
 
@@ -81,16 +87,28 @@ def _interpret(kernel: Any, grid: tuple, arguments: tuple, constants: dict) -> N
     language = interpreter._patch_lang(_SEES_LANGUAGE)
     language.set_attr(JITFunction, "__call__", lambda self, *a, **k: _rewritten(self.fn)(*a, **k))
     language.set_attr(tl.tensor, "__index__", lambda self: int(self.handle.data.item()))
+    language.set_attr(builder, "binary_op", _with_boolean_comparisons(builder.binary_op))
     for access in "create_masked_load", "create_masked_store":
         language.set_attr(builder, access, _within(values, getattr(builder, access)))
     try:
         with np.errstate(all="ignore"):
             for program in itertools.product(*map(range, grid)):
                 builder.set_grid_idx(*program)
-                with contextlib.suppress(ProgramExit):
-                    kernel(*tensors, **constants)
+                kernel(*tensors, **constants)
     finally:
         language.restore()
+
+
+def _with_boolean_comparisons(binary_op: Callable) -> Callable:
+    """The interpreter gives a comparison its operands' type, which spoils a mask once broadcast."""
+
+    def typed(*operands: Any) -> Any:
+        result = binary_op(*operands)
+        return (
+            interpreter.TensorHandle(result.data, tl.int1) if result.data.dtype == bool else result
+        )
+
+    return typed
 
 
 def _within(values: list, access: Callable) -> Callable:

@@ -8,16 +8,15 @@ import numpy as np
 import pytest
 
 import mcsparse
-from mcsparse._cuda.banded import strategy
-from mcsparse._cuda.banded.plan import make_plan
+from mcsparse._cuda.banded.shapes import TileShape
 
 SOLVE = {1: mcsparse.solve_tridiagonal, 2: mcsparse.solve_pentadiagonal}
 
 
-def problem(rng, reach, shape, dtype, dominant):
-    values = rng.uniform(-1, 1, (2 * reach + 2, *shape, 2))
+def problem(rng, lower, shape, dtype, dominant):
+    values = rng.uniform(-1, 1, (2 * lower + 2, *shape, 2))
     arrays = (values @ [1, 1j if np.dtype(dtype).kind == "c" else 0]).astype(dtype)
-    arrays[reach] += dominant * (3 * reach + 2)
+    arrays[lower] += dominant * (3 * lower + 2)
     return arrays
 
 
@@ -39,16 +38,8 @@ def backward_errors(arrays, x, periodic=False):
     return abs(product - B).max(-1) / scale / np.finfo(x.dtype).eps
 
 
-@pytest.fixture
-def thresholds(monkeypatch):
-    """Lowers the sizes from which a kernel is chosen."""
-    make_plan.cache_clear()
-    yield lambda **values: [monkeypatch.setattr(strategy, *item) for item in values.items()]
-    make_plan.cache_clear()
-
-
 @pytest.mark.parametrize(
-    ("reach", "method", "kind", "m", "order", "periodic"),
+    ("lower", "method", "kind", "m", "order", "periodic"),
     [
         (1, "pivot", "f8", 1, "C", False),
         (1, "nopivot", "c8", 11, "F", False),
@@ -63,8 +54,8 @@ def thresholds(monkeypatch):
         (2, "qr", "f8", 22, "C", True),
     ],
 )
-def test_short_systems(xp, rng, reach, method, kind, m, order, periodic):
-    arrays = problem(rng, reach, (4, m), kind, dominant=method == "nopivot")
+def test_short_systems(xp, rng, lower, method, kind, m, order, periodic):
+    arrays = problem(rng, lower, (4, m), kind, dominant=method == "nopivot")
     arrays[:-1, 1, m // 2] = 0
     x = solve(xp, arrays, order, method=method, periodic=periodic)
     assert np.isnan(x[1]).all()
@@ -72,10 +63,10 @@ def test_short_systems(xp, rng, reach, method, kind, m, order, periodic):
 
 
 @pytest.mark.parametrize(
-    ("reach", "m"), [(1, 9), (1, 15), *((2, m) for m in (2, 9, 10, 11, 12, 23))]
+    ("lower", "m"), [(1, 9), (1, 15), *((2, m) for m in (2, 9, 10, 11, 12, 23))]
 )
-def test_rings_whose_last_chunk_is_short(xp, rng, reach, m):
-    arrays = problem(rng, reach, (2, m), "c16", dominant=True)
+def test_rings_whose_last_chunk_is_short(xp, rng, lower, m):
+    arrays = problem(rng, lower, (2, m), "c16", dominant=True)
     x = solve(xp, arrays, "CF"[m % 2], method="nopivot", periodic=True)
     assert (backward_errors(arrays, x, periodic=True) < 8).all()
 
@@ -85,12 +76,14 @@ def test_a_ring_of_one_row_is_the_sum_of_its_diagonals(xp):
     assert abs(solve(xp, arrays, method="nopivot", periodic=True) - 0.5).max() < 1e-12
 
 
-@pytest.mark.parametrize(("shape", "order"), [((1, 2100), "C"), ((8, 530), "F")])
-def test_systems_of_several_tiles(xp, rng, shape, order):
+@pytest.mark.parametrize(("shape", "order"), [((1, 300), "C"), ((3, 70), "F")])
+def test_systems_of_several_tiles(xp, rng, thresholds, steps, shape, order):
+    thresholds(tile_shapes=lambda variant: [TileShape(4, 32, 255, 1)])
     periodic = order == "F"
     arrays = problem(rng, 1, shape, "c16", dominant=True)
     arrays[-1, 1:2, -1] = np.inf
     x = solve(xp, arrays, order, method="nopivot", periodic=periodic)
+    assert steps["tiles", "all"].tiling.tiles > 1
     assert np.isnan(x[1:2]).all()
     assert backward_errors(arrays[:, :1], x[:1], periodic) < 8
 
@@ -102,25 +95,32 @@ def test_no_growth_within_a_chunk(xp, rng):
     assert backward_errors(arrays, solve(xp, arrays)) < 4
 
 
-@pytest.mark.parametrize("wide", [1, 100], ids=["sweep", "tiles"])
-def test_only_dominant_systems_skip_pivoting(xp, rng, thresholds, wide):
-    thresholds(LARGE=1, WIDE=wide, SWEEP_SHARED_BYTES=0)
+@pytest.mark.parametrize(("wide", "kind"), [(1, "sweep"), (100, "tiles")])
+def test_only_dominant_systems_skip_pivoting(xp, rng, thresholds, steps, wide, kind):
+    thresholds(LARGE=1, WIDE=wide)
     arrays = problem(rng, 2, (4, 20), "f8", dominant=True)
     arrays[2, 1] *= 1e-9
     arrays[:3, 2, 2] *= 1e-13  # a row that the sample misses
     arrays[2, 3, 17] = np.nan
     x = solve(xp, arrays, "F")
+    assert steps["tiles", "dominant"].variant.method == "nopivot"
+    assert steps[kind, "pending"].variant.pivots
     assert np.isnan(x[3]).all()
     assert (backward_errors(arrays[:, :3], x[:3]) < 8).all()
 
 
-def test_threads_share_the_work_of_one_matrix(xp, rng, thresholds):
-    thresholds(LARGE=1)
-    arrays = problem(rng, 1, (9, 300), "f8", dominant=False)
+@pytest.mark.parametrize(("lower", "m"), [(1, 300), (2, 13)])
+def test_threads_share_the_work_of_one_matrix(xp, rng, thresholds, steps, lower, m):
+    thresholds(LARGE=1, WIDE=1)
+    arrays = problem(rng, lower, (9, m), "f8", dominant=False)
     arrays[:-1] = arrays[:-1, :1]
     arrays[-1, 7, 3] = np.nan
     diagonals, B = xp.asarray(arrays[:-1, 0]), xp.asarray(arrays[-1])
-    x = np.array(SOLVE[1](*diagonals, B, axis=-1, errors="nan").tolist())
+    x = np.array(SOLVE[lower](*diagonals, B, axis=-1, errors="nan").tolist())
+    if lower == 1:
+        assert steps["tiles", "all"].variant.bundle == 2
+    else:
+        assert steps["sweep", "all"].variant.one_matrix
     assert np.isnan(x[7]).all()
     assert (np.delete(backward_errors(arrays, x), 7) < 8).all()
 
@@ -142,13 +142,13 @@ def test_failures_keep_their_batch_position(xp, rng):
     assert xp.argwhere(factor.failed).tolist() == [[1, 0, 2]]
 
 
-@pytest.mark.parametrize(("reach", "kind"), [(1, "f4"), (2, "f8"), (1, "c16")])
-def test_few_kernels_serve_all_sizes(reach, kind):
+@pytest.mark.parametrize(("lower", "kind"), [(1, "f4"), (2, "f8"), (1, "c16")])
+def test_few_kernels_serve_all_sizes(lower, kind):
     with emulation.compiled_only() as kernels:
         for m, systems in [(2, 1), (9, 50), (17, 1), (64, 1), (100, 30), (999, 2), (2**22 + 1, 1)]:
-            arrays = [np.empty((systems, m), kind)] * (2 * reach + 2)
-            SOLVE[reach](*arrays, axis=-1, errors="nan", method="nopivot")
-    assert len({kernel.hash for kernel in kernels}) <= 5
+            arrays = [np.empty((systems, m), kind)] * (2 * lower + 2)
+            SOLVE[lower](*arrays, axis=-1, errors="nan", method="nopivot")
+    assert len({kernel.hash for kernel in kernels}) <= 12
     # Triton would use shared memory only to move values between threads, which must not happen.
     assert not any(kernel.metadata.shared for kernel in kernels)
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import mcsparse
+from mcsparse import solve_banded, solve_block_tridiagonal
 from mcsparse._cuda import launch
 
 cp = pytest.importorskip("cupy")
@@ -29,16 +30,16 @@ def assert_solves(x, B, tolerance=1e-13):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("reach", [1, 2])
-def test_queues_on_the_current_stream_without_waiting(pool, shape, reach):
+@pytest.mark.parametrize("lower", [1, 2])
+def test_queues_on_the_current_stream_without_waiting(pool, shape, lower):
     """Capture records only the current stream, and fails at any wait."""
     B, out = cp.zeros(shape), cp.zeros(shape)
-    diagonals = [0, 1, 4, 1, 0][2 - reach : 3 + reach]
+    diagonals = [0, 1, 4, 1, 0][2 - lower : 3 + lower]
     cp.cuda.Device().synchronize()
     with cp.cuda.Stream(non_blocking=True) as stream:
-        SOLVE[reach](*diagonals, B, axis=-1, out=out, errors="nan")
+        SOLVE[lower](*diagonals, B, axis=-1, out=out, errors="nan")
         stream.begin_capture()
-        SOLVE[reach](*diagonals, B, axis=-1, out=out, errors="nan")
+        SOLVE[lower](*diagonals, B, axis=-1, out=out, errors="nan")
         graph = stream.end_capture()
         B += cp.arange(shape[1]) % 7
         graph.launch()
@@ -141,23 +142,23 @@ def test_tridiagonal_scratch_is_small(pool, shape, order):
 @pytest.mark.parametrize("shape", [(40_000, 61), (9000, 250), (700, 3001), (2, 1_100_000)])
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize("periodic", [False, True], ids=["open", "periodic"])
-@pytest.mark.parametrize("reach", [1, 2])
-def test_large_batches(dtype, shape, order, periodic, reach):
+@pytest.mark.parametrize("lower", [1, 2])
+def test_large_batches(dtype, shape, order, periodic, lower):
     """Dominant systems, others, some with one bad row and a failed one, solved in place."""
     rng, real = cp.random.default_rng(0), np.finfo(dtype).dtype
     parts = (*shape, dtype.itemsize // real.itemsize)
-    arrays = [2 * rng.random(parts, real) - 1 for _ in range(2 * reach + 2)]
+    arrays = [2 * rng.random(parts, real) - 1 for _ in range(2 * lower + 2)]
     *diagonals, B = [cp.asarray(array.view(dtype)[..., 0], order=order) for array in arrays]
-    diagonals[reach] += 8
-    diagonals[reach][2::3] -= 8
-    for diagonal in diagonals[: reach + 1]:
+    diagonals[lower] += 8
+    diagonals[lower][2::3] -= 8
+    for diagonal in diagonals[: lower + 1]:
         diagonal[1::3, 18] *= 1e-6
-    for k in () if periodic else range(1, reach + 1):
-        diagonals[reach - k][:, :k] = diagonals[reach + k][:, -k:] = 0
+    for k in () if periodic else range(1, lower + 1):
+        diagonals[lower - k][:, :k] = diagonals[lower + k][:, -k:] = 0
     B[4:5, -1] = np.inf
     x = B.copy(order="K")
-    SOLVE[reach](*diagonals, x, out=x, axis=-1, periodic=periodic, errors="nan")
-    residual = sum(a * cp.roll(x, -k, -1) for k, a in enumerate(diagonals, -reach)) - B
+    SOLVE[lower](*diagonals, x, out=x, axis=-1, periodic=periodic, errors="nan")
+    residual = sum(a * cp.roll(x, -k, -1) for k, a in enumerate(diagonals, -lower)) - B
     error = abs(residual).max(-1) / (sum(map(abs, diagonals)).max(-1) * abs(x).max(-1))
     assert cp.isnan(x[4:5]).all()
     error[4:5] = 0
@@ -173,3 +174,71 @@ def test_one_matrix_with_many_right_hand_sides(dtype, shape, order):
     assert cp.isnan(x[1]).all()
     x[1] = B[1] = 0
     assert_solves(x, B, 16 * np.finfo(dtype).eps)
+
+
+def random_on_device(rng, shape, dtype):
+    real = np.finfo(dtype).dtype
+    return (2 * rng.random((*shape, dtype.itemsize // real.itemsize), real) - 1).view(dtype)[..., 0]
+
+
+@pytest.mark.parametrize("shape", [(3001, 53), (3, 1500)])
+@pytest.mark.parametrize(
+    ("lower", "upper", "p", "method", "order", "periodic", "shared"),
+    [
+        (3, 3, 1, "pivot", "C", False, False),
+        (5, 4, 1, "qr", "F", False, False),
+        (5, 5, 1, "pivot", "C", False, True),
+        (3, 3, 1, "nopivot", "F", True, False),
+        (17, 30, 1, "pivot", "C", False, False),
+        (1, 1, 2, "qr", "F", True, True),
+        (1, 1, 3, "pivot", "C", False, False),
+        (1, 1, 5, "nopivot", "C", False, False),
+        (1, 1, 12, "qr", "C", False, False),
+    ],
+)
+def test_batches_of_any_band(dtype, shape, lower, upper, p, method, order, periodic, shared):
+    """Rows in units of their own, and one failed system, solved in place."""
+    rng, m, point = cp.random.default_rng(0), shape[1], (p,) * (p > 1)
+    own = (1, m) if shared else shape
+    blocks = random_on_device(rng, (lower + upper + 1, *own, p, p), dtype)
+    blocks[lower] += (2 * p * len(blocks) if method == "nopivot" else 3 * p) * cp.eye(
+        p, dtype=dtype
+    )
+    for k in () if periodic else range(-lower, upper + 1):
+        blocks[lower + k][:, slice(-k) if k <= 0 else slice(m - k, m)] = 0
+    B = random_on_device(rng, (*shape, p), dtype)
+    B[1, -1] = np.inf
+    units = (10.0 ** rng.integers(-15, 15, (*own, p))).astype(dtype)
+    scaled = [(each * units[..., None]).reshape(*own, *point, *point) for each in blocks]
+    x = cp.array((B * units).reshape(*shape, *point), order=order)
+    options = {"axis": 1, "method": method, "periodic": periodic, "errors": "nan", "out": x}
+    if p > 1:
+        solve_block_tridiagonal(*(cp.array(each, order=order) for each in scaled), x, **options)
+    else:
+        ab = [cp.array(cp.roll(a, k, 1), order=order) for k, a in enumerate(scaled, -lower)]
+        solve_banded((lower, upper), ab[::-1], x, **options)
+    x = x.reshape(B.shape)
+    terms = [(a * cp.roll(x, -k, 1)[..., None, :]).sum(-1) for k, a in enumerate(blocks, -lower)]
+    scale = abs(blocks).sum((0, -1)).max((1, 2)) * abs(x).max((1, 2))
+    error = abs(sum(terms) - B).max((1, 2)) / scale / np.finfo(dtype).eps
+    assert cp.isnan(x[1]).all()
+    error[1] = 0
+    assert (error < 16).all()
+
+
+@pytest.mark.parametrize("shape", [(1000, 64), (1, 100_000), (5000, 700), (3, 1_000_000)])
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("method", ["pivot", "nopivot"])
+@pytest.mark.parametrize("lower", [1, 2])
+def test_penalty_rows_and_singular_systems_at_full_size(shape, order, method, lower):
+    stencil = [[-1, 2, -1], [1, -16, 30, -16, 1]][lower - 1]
+    diagonals = [cp.full(shape, 0.1 * value, order=order) for value in stencil]
+    x = cp.asarray(1 + cp.random.default_rng(0).random(shape), order=order)
+    options = {"axis": 1, "method": method}
+    diagonals[lower][0::2, ::17] = 1e20
+    B = sum(a * cp.roll(x, -k, 1) for k, a in enumerate(diagonals, -lower))
+    B[1::2] += 1
+    found = SOLVE[lower](*diagonals, B, periodic=True, errors="nan", **options)
+    assert abs(found - x)[0::2].max() < 1e-12
+    assert cp.isnan(found[1::2]).all()
+    assert cp.isfinite(SOLVE[lower](*diagonals, B, **options)).all()

@@ -6,7 +6,6 @@ A row maps columns to its entries that are not known to be zero, and `RHS` to it
 import functools
 import operator
 from collections import deque
-from collections.abc import Callable
 
 from mcsparse._cuda.banded import ptx
 from mcsparse._cuda.banded.numbers import ZERO, Number, select, sum_of_squares, unit_scale
@@ -16,8 +15,19 @@ Row = dict[int, Number]
 Unknowns = dict[int, Number]
 
 RHS = -1
+INVERSE_PIVOT = -2  # only in a solved row
 _OCTAGON_SLOPE = 0.4143  # just over tan(pi / 8)
 _NEGLIGIBLE = 2.0**-120  # beside the square of any non-zero number times its `unit_scale`
+
+
+def equilibrate(row: Row, measured: Row | None = None) -> Row:
+    """`row` times a power of two, so that no choice of pivot or rotation depends on its units.
+
+    A copy of it may be `measured` instead, to leave its deferred entries so.
+    """
+    entries = _without(measured or row, RHS).values()
+    scale = unit_scale([part for entry in entries for part in entry.parts])
+    return {j: entry.scaled(scale) for j, entry in row.items()}
 
 
 def eliminate(rows: list[Row], column: int, method: str, diagonal: int) -> tuple[Row, list[Row]]:
@@ -29,7 +39,7 @@ def eliminate(rows: list[Row], column: int, method: str, diagonal: int) -> tuple
     if method == "nopivot":
         pivot, others = rows[diagonal], rows[:diagonal] + rows[diagonal + 1 :]
     else:
-        pivot, others = _tournament(rows, column, _rotate if method == "qr" else _exchange)
+        pivot, others = tournament(rows, column, method)
     inverse = pivot[column].reciprocal()
     rest = _without(pivot, column)
     others = [
@@ -38,7 +48,7 @@ def eliminate(rows: list[Row], column: int, method: str, diagonal: int) -> tuple
         else row
         for row in others
     ]
-    return {j: entry * inverse for j, entry in rest.items()}, others
+    return {j: entry * inverse for j, entry in rest.items()} | {INVERSE_PIVOT: inverse}, others
 
 
 def back_substitute(solved: dict[int, Row], known: Unknowns) -> Unknowns:
@@ -81,11 +91,12 @@ def _modulus_or_more(number: Number) -> Value:
     return maximum(*sizes) + minimum(*sizes) * constant(_OCTAGON_SLOPE, sizes[0].dtype)
 
 
-def _tournament(rows: list[Row], column: int, match: Callable) -> tuple[Row, list[Row]]:
-    """Match rows in pairs until one is left.
+def tournament(rows: list[Row], column: int, method: str) -> tuple[Row, list[Row]]:
+    """The pivot row for `column`, and the others: exchange or rotate pairs until one is left.
 
     The newest row goes first: it waits for no earlier column, so successive columns overlap.
     """
+    match = _rotate if method == "qr" else _exchange
     winners, losers = deque(rows), deque[Row]()
     while len(winners) > 1:
         later, earlier = winners.pop(), winners.pop()

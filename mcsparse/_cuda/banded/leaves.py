@@ -3,9 +3,12 @@
 import functools
 import operator
 
-from mcsparse._cuda.banded import ptx
+import triton.language as tl
+
+from mcsparse._cuda.banded import ptx, singularity
 from mcsparse._cuda.banded.access import Access
 from mcsparse._cuda.banded.elimination import (
+    INVERSE_PIVOT,
     RHS,
     Row,
     Unknowns,
@@ -15,9 +18,10 @@ from mcsparse._cuda.banded.elimination import (
     renumber,
     substitute,
 )
-from mcsparse._cuda.banded.numbers import ZERO, Number, nan_unless_finite
+from mcsparse._cuda.banded.flags import DOUBTFUL, FAILED, PENDING
+from mcsparse._cuda.banded.numbers import ZERO, Number, infinite, magnitude
 from mcsparse._cuda.banded.tile import Tile
-from mcsparse._cuda.banded.tracing import Value, barrier, minimum, where
+from mcsparse._cuda.banded.tracing import Value, barrier, maximum, minimum, where
 from mcsparse._cuda.banded.tree import Tree
 
 
@@ -25,46 +29,73 @@ class Chunks:
     """Each thread eliminates the unknowns that only its own few rows hold.
 
     Columns count from the first of the window before the chunk. Shared memory starts with a flag
-    for each system, which is zero or, once it has failed, NaN.
+    for each system, which is zero or, once it has failed, NaN. It ends with the magnitude of what
+    each system is given, for `singularity` to compare its answer with.
     """
 
-    def __init__(self, memory: tuple, tile: tuple, tree: tuple, layout: tuple) -> None:
-        self.tile = Tile(*tile)
-        self.tree, self.variant = Tree(self.tile, memory[-1], *tree), self.tile.variant
+    def __init__(
+        self, memory: tuple, program: Value, tile: tuple, tree: tuple, layout: tuple
+    ) -> None:
+        self.tile = Tile(program, *tile)
+        self.tree, self.variant = Tree(self.tile, memory, *tree), self.tile.variant
         self.access = Access(self.tile, memory, layout)
-        self.access.keep_served()
+
+    def has_work(self) -> tl.tensor | bool:
+        return self.access.has_work()
 
     def reduce(self) -> None:
         tile, access, variant = self.tile, self.access, self.variant
-        rows = access.rows(access.fetch(variant.rows))
+        ptx.store_shared(self._given(tile.thread), 0, [tile.integer(0)], None)
+        earlier = access.flags.given(access.present & (tile.tiles > 1))
+        rows, given = access.rows()
+        barrier()
+        ptx.raise_to(self._given(access.lane), maximum(given, earlier), access.present)
         if variant.serves == "dominant":
             self._leave_unless_dominant(rows)
         self.solved, links = self._eliminate(rows)
         link = self._link_of(rows, links)
         for row in () if variant.reloads else self.solved.values():
             # Left alone, the compiler finishes these after the tree, and keeps all they need.
+            del row[INVERSE_PIVOT]
             row.update({j: Number(*map(ptx.pinned, entry.parts)) for j, entry in row.items()})
-        if variant.staged:
-            barrier()
         tile.write(tile.planes(tile.address(tile.thread)), 0, ZERO)
         own, spare = self.tree.slot(access.lane, access.leaf), self.tree.slot(tile.thread, 0)
         self.tree.put_link(where(access.lane < tile.width, own, spare), link)
-        access.prefetch_successor()
+        if variant.serves != "doubtful":
+            access.prefetch_successor()
+
+    def export(self) -> None:
+        """In the root's threads: leave what the passes after this one need."""
+        (given,) = ptx.load_shared(self._given(self.tile.lane), 0, tl.int32, 1)
+        self.tree.flags.add_given(given, self.tile.rank.equals(0))
+        self.tree.export_link()
 
     def finish(self) -> None:
         tile, access, variant = self.tile, self.access, self.variant
         if variant.serves == "dominant":
-            access.keep_served()
+            access.present = access.flags.is_served(access.present)
         values, flag_address = self._unknowns(), tile.planes(tile.address(access.lane))
-        probe = nan_unless_finite(values)
-        bad = probe.differs(0) & (access.leaf < tile.height)
-        tile.write(flag_address, 0, Number(*[probe] * tile.parts), bad)
+        (given,) = ptx.load_shared(self._given(access.lane), 0, tl.int32, 1)
+        result, counts = magnitude(values), access.present & (access.leaf < tile.height)
+        bad = result >= infinite(tile.real)
+        if variant.serves == "doubtful":
+            bad |= singularity.is_lost(result, given, tile.real)
+        else:
+            is_huge = singularity.is_huge(result, given, tile.real)
+            access.flags.mark(DOUBTFUL, counts & is_huge & ~bad)
+        access.flags.mark(FAILED, counts & bad)
+        tile.write(flag_address, 0, tile.nan(), counts & bad)
         values = access.trade(values, to_chunks=False)
         if not variant.staged:
             barrier()
         flag = tile.read(flag_address, 0)
+        if variant.serves == "doubtful":  # these values are errors; the answer is stored already
+            access.present &= flag.parts[0].differs(0)
         access.store([value + flag for value in values])
-        access.report(bad)
+
+    def _given(self, lane: Value) -> Value:
+        start = self.variant.plane_bytes - 4 * self.variant.threads
+        return self.tile.planes(self.tile.shared + start + lane * 4)
 
     def _unknowns(self) -> list[Number]:
         tile, access, variant = self.tile, self.access, self.variant
@@ -74,10 +105,10 @@ class Chunks:
         solved = self.solved
         if variant.reloads:
             access.first = ptx.pinned(access.first)  # or all addresses would stay in registers
-            rows = access.rows(access.fetch(variant.rows))
+            rows, _ = access.rows()
             solved, _ = self._eliminate([substitute(row, known) for row in rows])
         x = self._back_substitute(solved, known)
-        return [x[variant.reach + i] for i in range(variant.rows)]
+        return [x[variant.lower + i] for i in range(variant.rows)]
 
     def _eliminate(self, rows: list[Row]) -> tuple[dict[int, Row], dict[int, list[Row]]]:
         """The solved rows, and the link of the first rows, by their number."""
@@ -86,7 +117,7 @@ class Chunks:
         links = {window: link}
         for column in range(window, variant.rows):
             active = [*link, rows[column]]
-            solved[column], link = eliminate(active, column, variant.method, variant.reach)
+            solved[column], link = eliminate(active, column, variant.method, variant.lower)
             links[column + 1] = [renumber(row, window, window - column - 1) for row in link]
         return solved, links
 
@@ -98,19 +129,27 @@ class Chunks:
 
     def _leave_unless_dominant(self, rows: list[Row]) -> None:
         checks = [is_dominant([row[j] for j in row if j != RHS]) for row in rows]
-        other = functools.reduce(operator.and_, checks).equals(False)
-        self.access.flag(self.access.pending, other, other)
+        other = ~functools.reduce(operator.and_, checks)
+        self.access.flags.mark(PENDING, self.access.present & other)
 
 
 class Links:
     """Each thread brings one link from global memory, and takes its windows back there."""
 
-    def __init__(self, memory: tuple, tile: tuple, tree: tuple, links: Value) -> None:
-        self.tile = own = Tile(*tile)
-        self.tree, system = Tree(own, memory[-1], *tree), own.system(own.lane)
+    def __init__(
+        self, memory: tuple, program: Value, tile: tuple, tree: tuple, links: Value
+    ) -> None:
+        self.tile = own = Tile(program, *tile)
+        self.tree, system = Tree(own, memory, *tree), own.system(own.lane)
         index = system * own.leaves + own.first_leaf + own.rank
         self.address = memory[-1] + links + index * own.variant.link_size * own.itemsize
         self.present = (system < own.systems) & (own.rank < own.height)
+
+    def has_work(self) -> bool:
+        return True
+
+    def export(self) -> None:
+        self.tree.export_link()
 
     def reduce(self) -> None:
         tile = self.tile

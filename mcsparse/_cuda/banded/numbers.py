@@ -2,13 +2,27 @@
 
 import functools
 import operator
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, ParamSpec
 
 import triton.language as tl
 
 from mcsparse._cuda.banded import ptx
-from mcsparse._cuda.banded.tracing import Value, call, constant, maximum, minimum, where
+from mcsparse._cuda.banded.tracing import Value, call, constant, maximum, where
+
+P = ParamSpec("P")
+
+
+def _deferrable(function: Callable[P, "Number"]) -> Callable[P, "Number"]:
+    """The result is `Deferred` if an operand still is."""
+
+    @functools.wraps(function)
+    def apply(*operands: P.args, **keywords: P.kwargs) -> "Number":
+        if all("parts" in vars(each) for each in operands if isinstance(each, Number)):
+            return function(*operands, **keywords)
+        return Deferred(lambda: function(*operands, **keywords))
+
+    return apply
 
 
 class Number:
@@ -27,6 +41,7 @@ class Number:
     def __mul__(self, other: "Number") -> "Number":
         return ZERO.plus_product(self, other)
 
+    @_deferrable
     def plus_product(self, a: "Number", b: "Number") -> "Number":
         """`self + a * b`, in fused multiply-adds."""
         total = dict(enumerate(self.parts))
@@ -36,6 +51,7 @@ class Number:
                 total[k] = call(tl.fma, factor, y, total[k]) if k in total else factor * y
         return Number(*total.values())
 
+    @_deferrable
     def scaled(self, factor: Value) -> "Number":
         return Number(*(part * factor for part in self.parts))
 
@@ -45,6 +61,15 @@ class Number:
     def size(self) -> Value:
         """`|real| + |imaginary|`, by which LAPACK chooses pivots."""
         return functools.reduce(operator.add, map(abs, self.parts))
+
+    def phase(self) -> "Number":
+        """The nearest of 1, -1, i and -i in direction; 1 for zero."""
+        one = constant(1, self.parts[0].dtype)
+        signs = [where(part < 0, -one, one) for part in self.parts]
+        if len(signs) == 1:
+            return Number(*signs)
+        is_real = abs(self.parts[0]) >= abs(self.parts[1])
+        return Number(where(is_real, signs[0], 0), where(is_real, 0, signs[1]))
 
     def reciprocal(self) -> "Number":
         """Not finite where the number is not, or is zero or nearly subnormal."""
@@ -57,9 +82,24 @@ class Number:
         return unit.conjugate().scaled(_refine(square, ptx.estimate("rcp", square)) * factor)
 
 
+class Deferred(Number):
+    """A number whose instructions are emitted only when its parts are needed.
+
+    The compiler keeps to the order of the instructions, so this decides what needs a register.
+    """
+
+    def __init__(self, make: Callable[[], Number]) -> None:
+        self._make = make
+
+    @functools.cached_property
+    def parts(self) -> tuple[Value, ...]:  # type: ignore[override]
+        return self._make().parts
+
+
 ZERO = Number()
 
 
+@_deferrable
 def select(condition: Value, a: Number, b: Number) -> Number:
     count = max(len(a.parts), len(b.parts))
     pairs: Any = zip((*a.parts, 0, 0)[:count], (*b.parts, 0, 0)[:count], strict=True)
@@ -73,26 +113,34 @@ def sum_of_squares(parts: Sequence[Value], start: float = 0) -> Value:
     return total.parts[0]
 
 
-def nan_unless_finite(numbers: Sequence[Number]) -> Value:
-    """Zero if all `numbers` are finite."""
-    total = ZERO
-    for part in [part for number in numbers for part in number.parts]:
-        total = total.plus_product(Number(part), Number(constant(0, part.dtype)))
-    return total.parts[0]
+def octave(dtype: tl.dtype) -> int:
+    """What doubling a number of this precision adds to its `magnitude`."""
+    return 1 << (20 if dtype.is_fp64() else 23)
+
+
+def infinite(dtype: tl.dtype) -> int:
+    """The `magnitude` of inf. Only NaN has more."""
+    return 2**31 - octave(dtype)
+
+
+def magnitude(numbers: Iterable[Number]) -> Value:
+    """The leading 32 bits of the largest part, less its sign: a cheap, piecewise linear log."""
+    words = [_leading_bits(part) & 0x7FFFFFFF for number in numbers for part in number.parts]
+    return functools.reduce(maximum, words)
 
 
 def unit_scale(parts: Sequence[Value]) -> Value:
-    """A power of two that brings the largest of `parts` near 1, so that it can be squared."""
+    """The power of two that takes the largest of `parts` to between 2 and 4; 0 for inf or NaN."""
     dtype = parts[0].dtype
-    if dtype.is_fp64():
-        infinity, step = 0x7FF00000, 1 << 20
-        words = [(part.to(tl.int64, bitcast=True) >> 32).to(tl.int32) for part in parts]
-    else:
-        infinity, step = 0x7F800000, 1 << 23
-        words = [part.to(tl.int32, bitcast=True) for part in parts]
-    largest = functools.reduce(maximum, [word & infinity for word in words])
-    word = minimum(infinity - largest, infinity - step)
+    largest = functools.reduce(maximum, [_leading_bits(part) & infinite(dtype) for part in parts])
+    word = infinite(dtype) - maximum(largest, octave(dtype))
     return (word.to(tl.int64) << 32 if dtype.is_fp64() else word).to(dtype, bitcast=True)
+
+
+def _leading_bits(real: Value) -> Value:
+    if real.dtype.is_fp64():
+        return (real.to(tl.int64, bitcast=True) >> 32).to(tl.int32)
+    return real.to(tl.int32, bitcast=True)
 
 
 def _refine(x: Value, inverse: Value) -> Value:

@@ -6,7 +6,12 @@ import triton.language as tl
 
 from mcsparse._cuda.banded.tracing import Value, call
 
-_REGISTERS = {"fp32": ("f32", "f"), "fp64": ("f64", "d"), "int32": ("b32", "r")}
+_REGISTERS = {
+    "fp32": ("f32", "f"),
+    "fp64": ("f64", "d"),
+    "int32": ("b32", "r"),
+    "int64": ("b64", "l"),
+}
 
 
 def first_threads(count: Value) -> Value:
@@ -17,10 +22,15 @@ def first_threads(count: Value) -> Value:
     return _assemble("mov.u32 $0, %tid.x;", ["=r"], (), (tl.int32,), pure=True)[0] < count
 
 
-def exit_unless_any(condition: Value) -> None:
-    """A barrier that ends the program if `condition` holds in none of its threads."""
-    text = "{ .reg .pred p; bar.red.or.pred p, 0, $1; @!p exit; }"
-    _assemble(text, ["=r", "b"], (condition,), (tl.int32,))
+def any_thread(condition: Value, shared: Value) -> Value:
+    """A barrier, and as a scalar, whether `condition` holds in any thread.
+
+    Triton cannot see that all threads agree, so the answer passes through the word before `shared`.
+    """
+    text = "{ .reg .pred p; bar.red.or.pred p, 0, $1; selp.b32 $0, 1, 0, p; "
+    text += "st.shared.b32 [$2 + -4], $0; }"
+    _assemble(text, ["=&r", "b", "r"], (condition, shared), (tl.int32,))
+    return load_shared(shared, -4, tl.int32, 1)[0] > 0
 
 
 def shared_memory() -> Value:
@@ -45,6 +55,27 @@ def store_shared(address: Value, offset: int, values: Sequence[Value], mask: Val
     if mask is not None:
         text, registers, inputs = f"@${len(registers)} {text}", [*registers, "b"], [*inputs, mask]
     _assemble(text, registers, inputs, (tl.int32,))
+
+
+def raise_to(address: Value, value: Value, mask: Value) -> None:
+    """An atomic maximum of int32s, in shared memory if the address is int32, else in global."""
+    space, register = ("shared", "r") if address.dtype.is_int32() else ("global", "l")
+    text = f"@$3 red.{space}.max.s32 [$1], $2;"
+    _assemble(text, ["=r", register, "r", "b"], (address, value, mask), (tl.int32,))
+
+
+def start_copy(target: Value, source: Value, size: int, exists: Value, mask: Value | None) -> None:
+    """Start to copy `size` bytes from global to shared memory, or zeros unless it `exists`."""
+    text = f"cp.async.ca.shared.global [$1], [$2], {size}, $3;"
+    registers, inputs = ["=r", "r", "l", "r"], [target, source, exists.to(tl.int32) * size]
+    if mask is not None:
+        text, registers, inputs = f"@$4 {text}", [*registers, "b"], [*inputs, mask]
+    _assemble(text, registers, inputs, (tl.int32,))
+
+
+def finish_copies() -> None:
+    """Wait for the copies that this thread has started."""
+    _assemble("cp.async.wait_all;", ["=r"], (), (tl.int32,))
 
 
 def prefetch(address: Value, mask: Value) -> None:

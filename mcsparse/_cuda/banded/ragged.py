@@ -20,18 +20,18 @@ class RaggedChunks(Chunks):
 
     def _short_link(self, rows: list[Row]) -> list[Row]:
         """More equations say that the two windows overlap. Each stands where it will pivot."""
-        reach, window, one = self.variant.reach, self.variant.window, Number(self.tile.constant(1))
+        lower, window, one = self.variant.lower, self.variant.window, Number(self.tile.constant(1))
         overlap = window - len(rows)
         equal = [{len(rows) + j: -one, window + j: one, RHS: ZERO} for j in range(overlap)]
         rows = [renumber(row, window, overlap) for row in rows]
-        return rows[:reach] + equal[reach:] + equal[:reach] + rows[reach:]
+        return rows[:lower] + equal[lower:] + equal[:lower] + rows[lower:]
 
     def _back_substitute(self, solved: dict[int, Row], known: Unknowns) -> Unknowns:
         """The right window starts where the rows end. Solved rows need only its first half."""
         variant, count = self.variant, self.access.own_rows()
         x = {j: known[j] for j in range(variant.window)}
-        first, rest = known[variant.rows], known[variant.rows + variant.reach - 1]
-        for j in reversed(range(variant.window, variant.rows + variant.reach)):
+        first, rest = known[variant.rows], known[variant.rows + variant.lower - 1]
+        for j in reversed(range(variant.window, variant.rows + variant.lower)):
             beyond = select(count.equals(j), first, rest)
             x[j] = (
                 select(count > j, substitute(solved[j], x)[RHS], beyond) if j in solved else beyond

@@ -31,7 +31,7 @@ _FLOAT32 = [
 def tile_shapes(variant: Variant) -> list[TileShape]:
     """The first is also the one for systems that take several tiles."""
     itemsize = variant.dtype.itemsize
-    has_wide_rows = variant.reach > 1 and variant.has_full_links
+    has_wide_rows = variant.lower > 1 and variant.has_full_links
     if itemsize == 4 and not has_wide_rows:
         return _FLOAT32
     rows = 8 if itemsize == 16 or (itemsize == 8 and has_wide_rows) else 16
@@ -40,7 +40,7 @@ def tile_shapes(variant: Variant) -> list[TileShape]:
     three_programs = 168  # registers that let so many share a multiprocessor
     small = TileShape(rows, 128, three_programs if rows * itemsize <= 64 else MOST_REGISTERS, 1)
     large = TileShape(rows, 256, MOST_REGISTERS, 0.85)
-    if has_wide_rows or (itemsize == 16 and (variant.reach > 1 or variant.pivots)):
+    if has_wide_rows or (itemsize == 16 and (variant.lower > 1 or variant.pivots)):
         return [small, large]
     light = TileShape(rows // 2, 128, 128, 1.1 if variant.staged else 0.9)
     huge = TileShape(rows, 512, 128, 0.5)  # it spills registers, but saves a second pass

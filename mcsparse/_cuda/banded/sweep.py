@@ -1,117 +1,184 @@
 """One thread for each system, in the natural order: the least arithmetic, given a wide batch."""
 
-import itertools
-from collections.abc import Iterable
+import functools
 
 import triton.language as tl
 
-from mcsparse._cuda.banded import ptx
+from mcsparse._cuda.banded import singularity
 from mcsparse._cuda.banded.access import Access
-from mcsparse._cuda.banded.elimination import RHS, Row, back_substitute, eliminate, renumber
-from mcsparse._cuda.banded.numbers import ZERO, Number, nan_unless_finite
+from mcsparse._cuda.banded.elimination import (
+    INVERSE_PIVOT,
+    RHS,
+    Row,
+    back_substitute,
+    eliminate,
+    equilibrate,
+)
+from mcsparse._cuda.banded.flags import FAILED
+from mcsparse._cuda.banded.numbers import ZERO, Deferred, Number, magnitude, select
+from mcsparse._cuda.banded.singularity import Verdict
+from mcsparse._cuda.banded.solved import SolvedRows, later_columns
+from mcsparse._cuda.banded.stage import Stage
 from mcsparse._cuda.banded.tile import Tile
-from mcsparse._cuda.banded.tracing import Value, constant, maximum
+from mcsparse._cuda.banded.tracing import Value, barrier, maximum, pack, unpack
 
 
 class Sweep:
-    """Goes down the rows and back up, a block at a time. Tuples carry state between blocks.
+    """Goes down the points and back up, a `Stage` at a time. Tuples carry state between steps.
 
-    A solved row leaves its right-hand side in the result, and its other entries in the scratch from
-    byte `start` on, or else in shared memory. Columns count from the first of the block.
+    Columns count from the first that a step solves. Rows of the identity stand before the first
+    point and after the last. The rows that a step does not solve wait for the next in registers.
+    Where they are too many they wait in the stage, and a step goes `by_columns`: it finds its
+    pivots, and then brings each later column up to date in turn.
     """
 
-    def __init__(self, memory: tuple, tile: tuple, layout: tuple, start: Value | None) -> None:
-        self.tile = own = Tile(*tile)
+    def __init__(
+        self, memory: tuple, program: Value, tile: tuple, layout: tuple, sizes: tuple
+    ) -> None:
+        self.tile = own = Tile(program, *tile)
         self.variant, self.access = own.variant, Access(own, memory, layout)
-        self.access.keep_served()
-        self.block_size = self.variant.rows * self.variant.window * self.variant.threads
-        self.scratch = own.address(own.thread)
-        if start is not None:
-            first = own.group.to(tl.int64) * own.leaves * self.block_size
-            self.scratch = memory[-1] + start + (first + own.thread) * own.itemsize
+        length, inverse, self.pivot_limit, *scratch = sizes
+        self.stage = Stage(self.access, length, inverse)
+        self.solved = SolvedRows(self.stage, memory[-1], *scratch)
 
-    def fetch_top(self) -> tl.tuple:
-        return self._pack(itertools.chain(*self._at(Value(0)).fetch(self.variant.reach)))
+    def has_work(self) -> tl.tensor | bool:
+        has_work = self.access.has_work()
+        self.stage.locate()
+        return has_work
 
-    def first_rows(self, top: tl.tuple) -> tl.tuple:
-        reach = self.variant.reach
-        return self._pack_rows(self._at(Value(0)).rows(self._unpack(top, reach)), reach)
+    def no_verdict(self) -> tl.tuple:
+        return Verdict.before(self.access.present)
 
-    def fetch(self, block: tl.tensor) -> tl.tuple:
-        """The rows that enter while the columns of `block` are eliminated."""
-        runs = self._at(Value(block), self.variant.reach).fetch(self.variant.rows)
-        return self._pack(itertools.chain(*runs))
+    def is_open(self, verdict: tl.tuple) -> tl.tensor:
+        return self.tile.any_thread(Verdict(verdict).is_open).tensor
 
-    def eliminate(self, block: tl.tensor, carried: tl.tuple, fetched: tl.tuple) -> tl.tuple:
-        variant, window = self.variant, self.variant.window
-        rows, results = self._unpack_rows(carried), []
-        runs = self._unpack(fetched, variant.rows)
-        for i, new in enumerate(self._at(Value(block), variant.reach).rows(runs)):
-            solved, rows = eliminate([*rows, new], i, variant.method, 0)
-            results.append(solved[RHS])
-            for k in range(window):
-                self.tile.write(*self._place(Value(block), i, k), solved.get(i + 1 + k, ZERO))
-        self._at(Value(block)).store(results)
-        return self._pack_rows(rows, variant.rows)
+    def clear(self, step: tl.tensor) -> None:
+        self.stage.clear(Value(step))
+
+    def load_diagonals(self, first: tl.tensor, turn: tl.tensor) -> None:
+        self.stage.load_diagonals(Value(first), Value(turn))
+
+    def load_rhs(self, first: tl.tensor, turn: tl.tensor) -> None:
+        self.stage.load_rhs(Value(first), Value(turn))
+
+    def store_unknowns(self, first: tl.tensor, turn: tl.tensor) -> None:
+        self.stage.store_unknowns(Value(first), Value(turn))
+
+    def perturb(self, first: tl.tensor, step: tl.tensor, trial: tl.tensor) -> None:
+        """Replace the step's right-hand sides by those of a trial."""
+        point, p = Value(first) + Value(step), self.variant.block
+        x = self.access.answer(point, 1)
+        for a in range(p):
+            row, diagonal = self._staged_row(Value(step), a, False), self.variant.lower * p + a
+            change = singularity.perturbation(row, x, diagonal, point * p + a, Value(trial))
+            self.tile.write(self.stage.rhs(Value(step), a), 0, change)
+
+    def first_rows(self) -> tl.tuple:
+        """The rows that wait in registers, and the magnitudes of right-hand sides and pivots."""
+        two = Number(self.tile.constant(2))
+        rows = [{i: two} for i in range(self.variant.lower * self.variant.block)]
+        for j in range(self.variant.window):
+            self._put_waiting(rows, j, 0)
+        return tl.tuple([self._pack_waiting(rows, 0), pack([self.tile.integer(0)] * 2)])
+
+    def eliminate(
+        self, first: tl.tensor, step: tl.tensor, state: tl.tuple, is_last: tl.tensor
+    ) -> tl.tuple:
+        variant, p, (given, inverses) = self.variant, self.variant.block, unpack(state[1])
+        point = Value(first) + Value(step)
+        new = [self._new_row(point, Value(step), a) for a in range(p)]
+        rows, solved = self._waiting_rows(state[0]) + new, {}
+        for a in range(p):
+            solved[a], rows = eliminate(rows, a, variant.method, 0)
+        if variant.one_matrix:  # all threads have read what they now overwrite
+            barrier()
+        for j in range(RHS, variant.window + p):
+            self._put_waiting(rows, j - p, p)  # first, since it reads what the next overwrites
+            self.solved.put(point, Value(step), solved, j, ~Value(is_last))
+        given = maximum(given, magnitude(row[RHS] for row in new))
+        inverses = maximum(inverses, magnitude(row[INVERSE_PIVOT] for row in solved.values()))
+        return tl.tuple([self._pack_waiting(rows, p), pack([given, inverses])])
 
     def last_unknowns(self) -> tl.tuple:
-        self.access.prefetch_successor()
-        return self._pack([ZERO] * self.variant.window)
+        """The unknowns after a step's own, and the magnitude of all so far."""
+        zeros = [ZERO] * later_columns(self.variant)
+        return tl.tuple([self.tile.pack(zeros), self.tile.integer(0).tensor])
 
-    def recall(self, block: tl.tensor) -> tl.tuple:
-        """The solved rows of `block`."""
-        index, access = maximum(Value(block), 0), self.access
-        results = self._at(index).load(access.out, self.variant.rows)
-        numbers = []
-        for i, result in enumerate(results):
-            places = [self._place(index, i, k) for k in range(self.variant.window)]
-            numbers += [*(self.tile.read(*place) for place in places), result]
-        return self._pack(numbers)
+    def recall(self, first: tl.tensor, step: tl.tensor) -> None:
+        self.solved.recall(Value(first) + Value(step), Value(step))
 
-    def substitute(self, block: tl.tensor, unknowns: tl.tuple, recalled: tl.tuple) -> tl.tuple:
-        ptx.issue_loads()
-        count, window = self.variant.rows, self.variant.window
-        solved = {i: renumber(row, 0, i + 1) for i, row in enumerate(self._unpack_rows(recalled))}
-        (below,) = self._unpack(unknowns, window)
-        x = back_substitute(solved, {count + k: below[k] for k in reversed(range(window))})
-        self._at(Value(block)).store([x[i] for i in range(count)])
-        return self._pack(x[i] for i in range(window))
+    def substitute(self, step: tl.tensor, state: tl.tuple) -> tl.tuple:
+        p, known = self.variant.block, self.tile.unpack(state[0])
+        x = back_substitute(self.solved.read(Value(step)), dict(reversed([*enumerate(known, p)])))
+        for a in range(p):
+            self.tile.write(self.stage.rhs(Value(step), a), 0, x[a])
+        result = maximum(Value(state[1]), magnitude(x[a] for a in range(p)))
+        return tl.tuple([self.tile.pack(x[j] for j in range(len(known))), result.tensor])
 
-    def keep_failed(self, unknowns: tl.tuple) -> None:
-        """What is not finite anywhere has spread to the first unknowns."""
-        access = self.access
-        failed = nan_unless_finite(*self._unpack(unknowns, self.variant.window)).differs(0)
-        access.report(failed)
-        access.present &= failed
-        ptx.exit_unless_any(access.present)
+    def judge(self, trial: tl.tensor, verdict: tl.tuple, down: tl.tuple, up: tl.tuple) -> tl.tuple:
+        (given, inverses), result, real = unpack(down[1]), Value(up[1]), self.tile.real
+        is_doubtful = (inverses > self.pivot_limit) | singularity.is_huge(result, given, real)
+        return Verdict(verdict).after(Value(trial), result, is_doubtful, real)
 
-    def store_nan(self, block: tl.tensor) -> None:
-        self._at(Value(block)).store_nan()
+    def report(self, verdict: tl.tuple) -> tl.tensor:
+        """Whether any system has failed."""
+        has_failed = Verdict(verdict).has_failed
+        self.access.flags.mark(FAILED, has_failed)
+        return self.tile.any_thread(has_failed).tensor
 
-    def _at(self, block: Value, ahead: int = 0) -> Access:
-        self.access.start = self._times(block, self.variant.rows) + ahead
-        return self.access
+    def store_nan(self, point: tl.tensor, verdict: tl.tuple) -> None:
+        access, has_failed = self.access, Verdict(verdict).has_failed
+        for a in range(self.variant.block):
+            address = access.address(access.out, Value(point)) + a * sum(access.out[1][-1])
+            self.tile.write(address, 0, self.tile.nan(), has_failed)
 
-    def _place(self, block: Value, row: int, entry: int) -> tuple[Value, int]:
-        offset = self._times(block, self.block_size * self.tile.itemsize).to(self.scratch.dtype)
-        return self.scratch + offset, (row * self.variant.window + entry) * self.variant.threads
+    def _read(self, address: Value, j: int, may_defer: bool) -> Number:
+        read = functools.partial(self.tile.read, address, 0)
+        return Deferred(read) if may_defer and j >= self.variant.block else read()
 
-    def _times(self, block: Value, factor: int) -> Value:
-        return constant(factor, tl.int64) * block
+    def _staged_row(self, step: Value, a: int, may_defer: bool) -> Row:
+        columns = range(RHS, self.variant.window + self.variant.block)
+        return {j: self._read(self.stage.place(step, a, j), j, may_defer) for j in columns}
 
-    def _pack_rows(self, rows: list[Row], first: int) -> tl.tuple:
-        columns = [*range(first, first + self.variant.window), RHS]
-        return self._pack(row.get(j, ZERO) for row in rows for j in columns)
+    def _new_row(self, point: Value, step: Value, a: int) -> Row:
+        diagonal, two = self.variant.lower * self.variant.block + a, Number(self.tile.constant(2))
+        copies = [self._staged_row(step, a, False)]
+        copies += [self._staged_row(step, a, True)] if self.variant.by_columns else []
+        for row in copies:
+            row[diagonal] = select(point < self.access.m, row[diagonal], two)
+        return equilibrate(copies[-1], copies[0])
 
-    def _unpack_rows(self, tensors: tl.tuple) -> list[Row]:
-        columns = [*range(self.variant.window), RHS]
-        return [dict(zip(columns, row, strict=True)) for row in self._unpack(tensors, len(columns))]
+    def _waiting_columns(self) -> list[range]:
+        """Those that may not be zero, in each row that waits for a later step."""
+        variant, p = self.variant, self.variant.block
+        stops = [(variant.upper + 1 + i // p) * p for i in range(variant.lower * p)]
+        return [range(RHS, variant.window if variant.pivots else stop) for stop in stops]
 
-    def _pack(self, numbers: Iterable[Number]) -> tl.tuple:
-        return tl.tuple([part.tensor for number in numbers for part in self.tile.filled(number)])
+    def _has_register(self, j: int) -> bool:
+        return j == RHS or not self.variant.by_columns
 
-    def _unpack(self, tensors: tl.tuple, length: int) -> list[list[Number]]:
-        """The numbers, in lists of this length."""
-        values, parts = [Value(tensor) for tensor in tensors], self.tile.parts
-        numbers = [Number(*values[k : k + parts]) for k in range(0, len(values), parts)]
-        return [numbers[k : k + length] for k in range(0, len(numbers), length)]
+    def _put_waiting(self, rows: list[Row], j: int, shift: int) -> None:
+        """Write column ``j + shift`` to the stage as column `j`, if it belongs there."""
+        if j >= 0 and not self._has_register(j):
+            places = [i for i, columns in enumerate(self._waiting_columns()) if j in columns]
+            for i, number in [(i, Number(*rows[i].get(j + shift, ZERO).parts)) for i in places]:
+                self.tile.write(self.stage.waiting(i, j), 0, number)
+
+    def _pack_waiting(self, rows: list[Row], shift: int) -> tl.tuple:
+        return self.tile.pack(
+            row.get(j if j == RHS else j + shift, ZERO)
+            for row, columns in zip(rows, self._waiting_columns(), strict=True)
+            for j in filter(self._has_register, columns)
+        )
+
+    def _waiting_rows(self, tensors: tl.tuple) -> list[Row]:
+        held = iter(self.tile.unpack(tensors))
+        return [
+            {
+                j: next(held)
+                if self._has_register(j)
+                else self._read(self.stage.waiting(i, j), j, True)
+                for j in columns
+            }
+            for i, columns in enumerate(self._waiting_columns())
+        ]

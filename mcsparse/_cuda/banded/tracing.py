@@ -48,12 +48,15 @@ class Value:
     __sub__, __rsub__ = _operator("sub"), _operator("rsub")
     __floordiv__, __mod__ = _operator("floordiv"), _operator("mod")
     __lshift__, __rshift__ = _operator("lshift"), _operator("rshift")
-    __and__, __or__ = _operator("and"), _operator("or")
+    __and__, __or__, __xor__ = _operator("and"), _operator("or"), _operator("xor")
     __lt__, __gt__, __ge__ = _operator("lt"), _operator("gt"), _operator("ge")
     equals, differs = _operator("eq"), _operator("ne")
 
     def __neg__(self) -> "Value":
         return self * -1  # Triton's own is 0 - x, which costs an addition
+
+    def __invert__(self) -> "Value":
+        return self.equals(False)
 
     def __abs__(self) -> "Value":
         return call(tl.abs, self)
@@ -102,7 +105,7 @@ def load_global(
 ) -> tuple[Value, ...]:
     """One real or two from `offset` bytes after `address`, or zeros outside `mask`."""
     pointers, mask = _side_by_side(address + offset, dtype, count, mask)
-    loaded = call(tl.load, pointers, mask, None if mask is None else 0.0)
+    loaded = call(tl.load, pointers, mask, None if mask is None else 0)
     return (loaded,) if count == 1 else call(tl.split, loaded)
 
 
@@ -127,10 +130,19 @@ def barrier() -> None:
     call(tl.debug_barrier)
 
 
-def begin(make: Any, memory: tuple, arguments: tuple, _semantic: Any = None) -> Any:
-    """In a kernel: `make(memory, *arguments)`, with tensors as values, for a constexpr."""
+def pack(values: Iterable[Value]) -> tl.tuple:
+    """For a kernel to carry round its loops."""
+    return tl.tuple([value.tensor for value in values])
+
+
+def unpack(tensors: tl.tuple) -> list[Value]:
+    return [Value(tensor) for tensor in tensors]
+
+
+def begin(make: Any, memory: tuple, program: Any, arguments: tuple, _semantic: Any = None) -> Any:
+    """In a kernel: `make(memory, program, *arguments)`, with tensors as values."""
     _compiling.semantic = _semantic and weakref.ref(_semantic)  # or it is reported as a leak
-    return _wrap(make)(_wrap(memory), *_wrap(arguments))
+    return _wrap(make)(_wrap(memory), _wrap(program), *_wrap(arguments))
 
 
 setattr(begin, tl.core.TRITON_BUILTIN, True)

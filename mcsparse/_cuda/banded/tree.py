@@ -1,7 +1,7 @@
 """Cyclic reduction of the links of a tile, in shared memory.
 
-A *window* is the `2 * reach` unknowns around the border between two stretches of rows. Removing
-all other unknowns from a stretch leaves its *link*: `2 * reach` equations in its two windows. Two
+A *window* is the `lower + upper` unknowns around the border between two stretches of rows. Removing
+all other unknowns from a stretch leaves its *link*: as many equations in its two windows. Two
 links merge into one by eliminating the window between them. All this is plain elimination with
 the columns reordered, so it keeps the stability of the chosen method.
 """
@@ -11,8 +11,16 @@ from collections.abc import Iterable
 import triton.language as tl
 
 from mcsparse._cuda.banded import ptx
-from mcsparse._cuda.banded.elimination import RHS, Row, back_substitute, eliminate, renumber
-from mcsparse._cuda.banded.numbers import ZERO, Number, select
+from mcsparse._cuda.banded.elimination import (
+    INVERSE_PIVOT,
+    RHS,
+    Row,
+    back_substitute,
+    eliminate,
+    renumber,
+)
+from mcsparse._cuda.banded.flags import DOUBTFUL, Flags
+from mcsparse._cuda.banded.numbers import ZERO, Number, infinite, magnitude, select
 from mcsparse._cuda.banded.tile import Tile
 from mcsparse._cuda.banded.tracing import Value, constant, where
 
@@ -24,9 +32,12 @@ class Tree:
     two windows later overwrite.
     """
 
-    def __init__(self, tile: Tile, scratch: Value, roots: Value, rotation: Value) -> None:
+    def __init__(
+        self, tile: Tile, memory: tuple, roots: Value, rotation: Value, pivot_limit: Value
+    ) -> None:
         self.tile, self.variant, self.window = tile, tile.variant, tile.variant.window
-        self.roots, self.rotation = scratch + roots, rotation
+        self.roots, self.rotation, self.pivot_limit = memory[-1] + roots, rotation, pivot_limit
+        self.flags = Flags(tile, memory, tile.system(tile.lane))
 
     def put_link(self, slot: Value, link: list[Row]) -> None:
         self._put_rows(slot, dict(enumerate(link)), self.variant.link_entries)
@@ -61,7 +72,7 @@ class Tree:
         rows = self._link(left) + [renumber(row, 0, window) for row in self._link(right)]
         solved = {}
         for column in range(window, 2 * window):
-            solved[column], rows = eliminate(rows, column, variant.method, variant.reach)
+            solved[column], rows = eliminate(rows, column, variant.method, variant.lower)
         self._put_rows(right, solved, variant.solved_entries)
         self.put_link(left, [renumber(row, window, -window) for row in rows])
 
@@ -83,10 +94,14 @@ class Tree:
             rows.append({j: row.get(j, ZERO) + right[j] for j in range(window)} | {RHS: row[RHS]})
         solved = {}
         for j in range(window):
-            solved[j], rows = eliminate(rows, j, variant.method, variant.reach % len(rows))
+            solved[j], rows = eliminate(rows, j, variant.method, variant.lower % len(rows))
         x = back_substitute(solved, {})
         left = [x[j] for j in range(window)]
         self.put(root, left + self._rotated(left, 1))
+        if variant.serves != "doubtful":
+            inverses = magnitude(row[INVERSE_PIVOT] for row in solved.values())
+            is_tiny = (inverses > self.pivot_limit) & (inverses < infinite(self.tile.real))
+            self.flags.mark(DOUBTFUL, self.flags.is_served(is_tiny & self.tile.rank.equals(0)))
 
     def export_link(self) -> None:
         address, mask = self._root()
@@ -108,7 +123,7 @@ class Tree:
 
     def _rotated(self, window: list[Number], direction: int) -> list[Number]:
         """Each row that pads a periodic system turns the window by one place."""
-        for bit in range(1, self.variant.reach + 1) if self.variant.pads_ring else ():
+        for bit in range(1, self.variant.lower + 1) if self.variant.pads_ring else ():
             turned = window[direction * bit :] + window[: direction * bit]
             chosen = (self.rotation & bit) > 0
             window = [select(chosen, a, b) for a, b in zip(turned, window, strict=True)]

@@ -10,6 +10,7 @@ import numpy as np
 from mcsparse._cuda.banded.elimination import RHS
 
 SECTOR = 32  # bytes: the least that memory delivers
+_MOST_HELD_WORDS = 190
 
 # Triton's cache sees changes only in the kernels' own text, not in the code that they trace.
 _SOURCES = hashlib.sha256(
@@ -19,7 +20,9 @@ _SOURCES = hashlib.sha256(
 
 @dataclasses.dataclass(frozen=True)
 class Variant:
-    reach: int  # diagonals on each side of the main one
+    lower: int  # diagonals below the main one
+    upper: int
+    block: int  # unknowns at each point
     method: str
     periodic: bool
     dtype: np.dtype
@@ -28,13 +31,39 @@ class Variant:
     staged: bool = False  # rows are neighbours in memory, so pass them through shared memory
     ragged: bool = False  # the last chunk of a periodic system stops early
     bundle: int = 1  # systems for each thread, if all have the same matrix
-    serves: str = "all"  # or only the "dominant" systems, or only the "rest"
+    folded: bool = False  # a ring, swept as an open band of twice the width; see `Access.point`
+    one_matrix: bool = False  # all threads of a sweep have the same
+    copies_async: bool = True  # the device has the instruction
+    serves: str = (
+        "all"  # or only the "dominant" systems, the "pending", "doubtful" or "failed" ones
+    )
     sources: str = _SOURCES
 
     @property
     def window(self) -> int:
         """How many unknowns straddle the border between two stretches of rows."""
-        return 2 * self.reach
+        return (self.lower + self.upper) * self.block
+
+    @property
+    def fields(self) -> int:
+        """How many entries the rows of one point have."""
+        return self.block * (self.window + self.block)
+
+    @property
+    def held_words(self) -> int:
+        """The registers that would hold all rows on which a step of a sweep works."""
+        return (
+            (self.lower + 1)
+            * self.block
+            * (self.window + self.block + 1)
+            * self.dtype.itemsize
+            // 4
+        )
+
+    @property
+    def by_columns(self) -> bool:
+        """Whether those are too many, so that a sweep takes one column at a time."""
+        return self.held_words > _MOST_HELD_WORDS
 
     @property
     def pivots(self) -> bool:
@@ -43,7 +72,7 @@ class Variant:
     @property
     def reloads(self) -> bool:
         """Whether a chunk's solved rows are too many for registers, and are computed twice."""
-        return self.reach > 1 and self.pivots
+        return self.lower > 1 and self.pivots
 
     @property
     def pads_ring(self) -> bool:
@@ -57,14 +86,14 @@ class Variant:
     @functools.cached_property
     def link_entries(self) -> list[tuple[int, int]]:
         """Row and column of each entry of a link that may not be zero."""
-        reach, window = self.reach, self.window
+        lower, window = self.lower, self.window
         return [
             (i, j)
             for i in range(window)
             for j in range(RHS, 2 * window)
             if self.has_full_links
             or j == RHS
-            or min(i, reach) <= j <= max(i + window, 3 * reach - 1)
+            or min(i, lower) <= j <= max(i + window, 3 * lower - 1)
         ]
 
     @property
@@ -74,13 +103,13 @@ class Variant:
     @functools.cached_property
     def solved_entries(self) -> list[tuple[int, int]]:
         """The same for the rows that merging two links solves, named by their pivot's column."""
-        reach, window = self.reach, self.window
+        lower, window = self.lower, self.window
         return [
             (i, j)
             for i in range(window, 2 * window)
             for j in range(RHS, 3 * window)
             if not window <= j <= i
-            and (self.has_full_links or j == RHS or reach <= j < 3 * window - reach)
+            and (self.has_full_links or j == RHS or lower <= j < 3 * window - lower)
         ]
 
     @property
@@ -92,8 +121,9 @@ class Variant:
     def plane_bytes(self) -> int:
         """Shared memory for each member of a bundle.
 
-        One flag for each thread; then the tree, or the stage where that is larger.
+        One flag for each thread; then the tree, or the stage where that is larger; and last, one
+        int32 magnitude for each thread.
         """
         tree = self.slots * max(self.link_size, len(self.solved_entries))
         stage = self.staged * self.threads * (self.rows + 1)
-        return self.dtype.itemsize * (self.threads + max(tree, stage))
+        return self.dtype.itemsize * (self.threads + max(tree, stage)) + 4 * self.threads
