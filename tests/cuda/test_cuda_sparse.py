@@ -193,3 +193,11 @@ def test_the_kernels_compile(dtype):
         if runs_apart:
             assert "bar.sync" not in compiled.asm["ptx"]
             assert "tt.store" not in compiled.asm["ttir"]
+
+
+def test_an_upper_row_longer_than_a_task(move, rng):
+    """It is stored from its far end, in several steps."""
+    A, x = np.eye(140), rng.random(140)
+    A[0, 1:] = rng.random(139)
+    T = triangular_solver(move(sp.csr_array(A)), lower=False)
+    close(A @ host(T @ move(x)), x)

@@ -9,8 +9,10 @@ import pytest
 import scipy.io
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse.linalg import splu
 from scipy.spatial import Delaunay
 
+import mcsparse
 from mcsparse import ConvergenceError, ZeroPivotError, solve
 from mcsparse._cuda.sparse import tiling
 from mcsparse._precond.level_fill_api import ichol0, ilu0
@@ -230,3 +232,28 @@ def test_solve_on_real_matrices(matrix_folder, part, rng, caplog):
             assert "structurally singular" in str(error), path
         else:
             assert np.linalg.norm(b - A @ x) <= 1e-8 * np.linalg.norm(b), path
+
+
+@pytest.mark.parametrize("side", "LU")
+def test_triangles_with_long_rows_and_many_levels(side, dtype, rng):
+    """Those of a complete factorization, which ends in a dense block."""
+    factors = splu(sp.csc_array(definite("grid", dtype, rng)), "MMD_AT_PLUS_A", 0)
+    T, lower = sp.csr_array(getattr(factors, side)), side == "L"
+    found, wanted = triangular_solver(on_device(T), lower=lower), triangular_solver(T, lower=lower)
+    assert np.diff(T.indptr).max() > 300
+    for x in rng.random(T.shape[0]).astype(dtype), rng.random((T.shape[0], 5)).astype(dtype):
+        close(found @ cupy.asarray(x), wanted @ x)
+        close(found.H @ cupy.asarray(x), wanted.H @ x)
+
+
+@pytest.mark.parametrize("name", ["rchol", "icholt", "ilut"])
+def test_stronger_factors_sweep_as_on_the_cpu(name, rng):
+    factor, A, X = getattr(mcsparse, name), grid(120), rng.random((14_400, 3))
+    factor = getattr(factor, "__wrapped__", factor)  # --gpu would move both to the device
+    M, wanted = factor(on_device(A)), factor(A)
+    for scale in 1, 3:
+        for x in X[:, 0], X:
+            assert_allclose((M @ cupy.asarray(x)).get(), wanted @ x, rtol=1e-9)
+            assert_allclose((M.H @ cupy.asarray(x)).get(), wanted.H @ x, rtol=1e-9)
+        M.refactor(on_device(2 * scale * A))
+        wanted.refactor(2 * scale * A)

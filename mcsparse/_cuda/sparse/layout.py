@@ -23,11 +23,16 @@ _PACKED_TASKS = tl.constexpr(4)
 
 
 class Layout:
-    """CSR arrays, `starts` and `columns`, in which positions stand for rows and columns."""
+    """CSR arrays, `starts` and `columns`, in which positions stand for rows and columns.
+
+    Each row starts far from the diagonal, so that a long one is nearly done when the last unknown
+    that it needs arrives.
+    """
 
     def __init__(self, triangle: Triangle, levels: Levels) -> None:
         xp, (firsts, stops, indices, n_entries, is_lower) = CUDA.xp, triangle
         self.n_levels, self.n_entries = levels.n_levels, n_entries
+        self._direction = np.int32(1 if is_lower else -1)
         positions, self.starts = xp.empty_like(firsts), xp.empty(len(firsts) + 1, np.int32)
         requirements = (LaneRequirement(firsts, stops, DEPTH.value),)
         tile_rows = tiling.tile_rows(levels, n_entries)
@@ -53,7 +58,7 @@ class Layout:
 
     def _launch(self, kernel: Any, firsts: Array, *arguments: Any, **constants: Any) -> None:
         tasks, bits, rows, _, n_tasks, _ = self.schedule.arguments
-        layout = tasks, bits, rows, n_tasks, self.starts, firsts
+        layout = tasks, bits, rows, n_tasks, self.starts, firsts, self._direction
         launch(kernel, ceil_div(n_tasks, _PACKED_TASKS.value), layout, *arguments, **constants)
 
 
@@ -62,9 +67,9 @@ def _own_entries(layout: tl.tuple) -> tl.tuple:
     """Each slot's row, its entry in CSR order and in this one, and how many are left from there.
 
     Nothing here waits, so a program takes several tasks. Only a row that has a whole task goes on
-    past its slots, in steps of `_TASK_SLOTS`.
+    past its slots, in steps of `_TASK_SLOTS`, which take its entry in the layout's direction.
     """
-    tasks, all_bits, rows, n_tasks, starts, firsts = layout
+    tasks, all_bits, rows, n_tasks, starts, firsts, direction = layout
     slot = tl.arange(0, _PACKED_TASKS * _TASK_SLOTS)
     task = tl.program_id(0) * _PACKED_TASKS + slot // _TASK_SLOTS
     width = (1 << tl.load(all_bits + task, task < n_tasks, other=0).to(tl.int32)) * DEPTH
@@ -73,16 +78,17 @@ def _own_entries(layout: tl.tuple) -> tl.tuple:
     row, offset = tl.load(rows + position, has_row, other=0), (slot % width).to(tl.int64)
     place = tl.load(starts + position, has_row, other=0) + offset
     left = tl.load(starts + position + 1, has_row, other=0) - place
-    return row, tl.load(firsts + row) + offset, place, left.to(tl.int32)
+    entry = tl.load(firsts + row) + tl.where(direction > 0, offset, left - 1)
+    return row, entry, place, left.to(tl.int32), direction
 
 
 @triton.jit
 def _pack(
     layout: tl.tuple, data: tl.tensor, table: tl.tensor, packed: tl.tensor, PARTS: tl.constexpr
 ) -> None:
-    _row, entry, place, left = _own_entries(layout)
+    _row, entry, place, left, direction = _own_entries(layout)
     for done in range(0, tl.max(left), _TASK_SLOTS):
-        value = scalars.load(data, entry + done, done < left, PARTS)
+        value = scalars.load(data, entry + direction * done, done < left, PARTS)
         if table is not None:
             value = (tl.load(table + value[0]),)
         scalars.store(packed, place + done, value, done < left)
@@ -93,9 +99,9 @@ def _find_images(
     layout: tl.tuple, other: tl.tuple, sources: tl.tensor, is_missing: tl.tensor
 ) -> None:
     firsts, stops, indices = other
-    row, entry, place, left = _own_entries(layout)
+    row, entry, place, left, direction = _own_entries(layout)
     for done in range(0, tl.max(left), _TASK_SLOTS):
-        column = tl.load(indices + entry + done, done < left, other=0)
+        column = tl.load(indices + entry + direction * done, done < left, other=0)
         stop = tl.load(stops + column, done < left, other=0)
         image = first_at_least(indices, tl.load(firsts + column, done < left, other=0), stop, row)
         is_found = tl.load(indices + image, image < stop, other=-1) == row
