@@ -55,6 +55,10 @@ def synchronize():
     pass
 
 
+def trap(condition):
+    assert not condition
+
+
 @triton.jit
 def read(address, mask, other, SCOPE):
     return tl.load(_spread(address), _spread(mask), _spread(other))
@@ -82,7 +86,7 @@ def write_minimum(address, value, mask):
 @contextlib.contextmanager
 def installed():
     functions = lane, warp, team, any_lane, maximum, shuffle, synchronize, read
-    functions += poll, write, write_minimum
+    functions += poll, trap, write, write_minimum
     with contextlib.ExitStack() as stack:
         stack.enter_context(mock.patch.multiple(warps, **{f.__name__: f for f in functions}))
         for module in color, eliminate, levels, sweep:

@@ -1,11 +1,10 @@
 """A stored factor on the GPU, and its application to vectors and blocks."""
 
-import functools
-
 import numpy as np
 
 from mcsparse._arguments import Array
 from mcsparse._backends import CUDA
+from mcsparse._cuda import streams
 from mcsparse._cuda.sparse.exchange import unset
 from mcsparse._cuda.sparse.rearrange import gather
 from mcsparse._cuda.sparse.structure import Structure
@@ -24,10 +23,12 @@ class SparseFactor:
         self._sweeps = [self._sweep(data, scale, is_lower) for is_lower in self._sides]
         if spec.kind == "ic":  # its scale is real
             self._sweeps.append(self._adjoint_sweep(data, scale, True))
+        self._adjoints: list[Sweep] = []
+        self._readers = streams.Readers(self._sweeps, self._adjoints)
 
     @property
     def nbytes(self) -> int:
-        sweeps = self._sweeps + vars(self).get("_adjoint_sweeps", [])
+        sweeps = self._sweeps + self._adjoints
         arrays = (array for sweep in sweeps for array in (sweep.values, sweep.scale))
         return sum(array.nbytes for array in arrays if array is not None)
 
@@ -61,20 +62,24 @@ class SparseFactor:
         out_rows: Array | None,
         workers: int | None,
     ) -> None:
-        sweeps = self._adjoint_sweeps if adjoint and self._spec.kind != "ic" else self._sweeps
+        sweeps = self._adjoint_sweeps() if adjoint and self._spec.kind != "ic" else self._sweeps
         if b.dtype.kind != self.dtype.kind:  # a complex column is two real ones
             b, out = (array.reshape(-1).view(b.dtype.char.lower()) for array in (b, out))
         for sweep in sweeps:
             sweep.run(b, b_rows, out, out_rows, unset(b.size, b.dtype))
             b, b_rows = out, out_rows
+        self._readers.add()
 
-    @functools.cached_property
     def _adjoint_sweeps(self) -> list[Sweep]:
-        with self._structure.building():
-            data = self.export()
-            scale = self._scale(data)
-            scale = None if scale is None else scale.conj()
-            return [self._adjoint_sweep(data, scale, side) for side in reversed(self._sides)]
+        if not self._adjoints:
+            with self._structure.building():
+                data = self.export()
+                scale = self._scale(data)
+                scale = None if scale is None else scale.conj()
+                sweeps = [self._adjoint_sweep(data, scale, side) for side in reversed(self._sides)]
+            with self._structure.building():  # only finished sweeps may be seen, and only one set
+                self._adjoints += [] if self._adjoints else sweeps
+        return self._adjoints
 
     def _scale(self, data: Array) -> Array | None:
         return None if self._spec.unit_diagonal else data.take(self._structure.diagonal)

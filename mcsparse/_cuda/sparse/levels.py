@@ -76,6 +76,7 @@ def _find_levels(
         while is_stuck & (polls < PATIENCE):
             is_stuck = ~warps.any_lane(_level_of(levels, awaited, own, step) >= 0)
             polls += 1
+    warps.trap(warps.any_lane(is_open))
     warps.write_minimum(levels + n, n - 1 - warps.maximum(level + lane), lane == 0)
 
 

@@ -12,7 +12,7 @@ from triton.language.extra.cuda import num_warps
 
 WARP_BITS = tl.constexpr(5)
 WARP = tl.constexpr(32)
-# Far more polls than a result needs. It only keeps a faulty kernel from running for ever.
+# Far more polls than a result needs. After them a kernel traps, which CUDA reports as an error.
 PATIENCE = tl.constexpr(2**31 - 1)
 
 
@@ -84,6 +84,12 @@ def synchronize() -> None:
 
 
 @triton.jit
+def trap(condition: tl.tensor) -> None:
+    """End the kernel with an error."""
+    tl.inline_asm_elementwise("@$1 trap;", "=r,b", [condition], tl.int32, False, 1)
+
+
+@triton.jit
 def read(address: tl.tensor, mask: tl.tensor, other: tl.tensor, SCOPE: tl.constexpr) -> tl.tensor:
     """Scope "gpu" sees the writes of any program; "cta" is faster, but may see only this one's."""
     width: tl.constexpr = other.dtype.primitive_bitwidth
@@ -113,13 +119,15 @@ def _poll_text(count: int, width: int, scope: str) -> str:
     check += "mov.pred q, p0; " + "".join(f"or.pred q, q, p{i}; " for i in range(1, count))
     check += "vote.sync.any.pred q, q, -1; "
     return (
-        f"{{ .reg .pred p<{count}>, q; .reg .b32 low, high, left; mov.b32 left, {PATIENCE.value}; "
+        f"{{ .reg .pred p<{count}>, q, more; .reg .b32 low, high, left; "
+        + f"mov.b32 left, {PATIENCE.value}; "
         + "".join(f"mov.pred p{i}, ${2 * count + i}; " for i in range(count))
         + f"{check}@!q bra.uni DONE; AGAIN: "
         + "".join(
             f"@p{i} ld.relaxed.{scope}.global.b{width} ${i}, [${count + i}]; " for i in range(count)
         )
-        + f"sub.s32 left, left, 1; {check}setp.gt.and.s32 q, left, 0, q; @q bra.uni AGAIN; DONE: }}"
+        + f"sub.s32 left, left, 1; {check}setp.gt.and.s32 more, left, 0, q; @more bra.uni AGAIN; "
+        + "@q trap; DONE: }"
     )
 
 
