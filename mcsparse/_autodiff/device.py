@@ -6,8 +6,11 @@ them too, and nothing waits.
 
 import contextlib
 import functools
+import math
 from collections.abc import Iterator
 from typing import Any
+
+import numpy as np
 
 from mcsparse._arguments import Array
 from mcsparse._backends import CUDA
@@ -39,7 +42,11 @@ def view(
 ) -> Array:
     """An array over memory of the current device. DLPack would make streams wait."""
     cupy = CUDA.xp
-    if not address:
+    if 0 in shape:
         return cupy.empty(shape, dtype)
-    memory = cupy.cuda.UnownedMemory(address, 0, owner, cupy.cuda.runtime.getDevice())
+    itemsize = np.dtype(dtype).itemsize
+    size = itemsize * math.prod(shape)
+    if strides is not None:
+        size = itemsize + sum((n - 1) * step for n, step in zip(shape, strides, strict=True))
+    memory = cupy.cuda.UnownedMemory(address, size, owner, cupy.cuda.runtime.getDevice())
     return cupy.ndarray(shape, dtype, cupy.cuda.MemoryPointer(memory, 0), strides)
