@@ -157,7 +157,7 @@ class Attempt:
         stop = min(panel.iterations + _LONGEST_UNMEASURED + self.iterations // 2, self._maxiter)
         interval = 1 if panel.callback else self._system.space.updates.check_interval
         while (left := stop - panel.iterations) > 0:
-            for norms in method.iterate(min(interval, left)):
+            for norms in method.iterate(min(interval, left, 1 + self.iterations // 8)):
                 panel.history.append(list(map(operator.mul, units, norms)))
                 gains.append(max(gains[-1], level - _log(norms[lead])))
             self._report(current_x)

@@ -45,7 +45,7 @@ def solve_block(
     histories, failure = [], None
     with progress_bar(n_columns) if progress else contextlib.nullcontext() as show:
         while (first := len(verdicts)) < n_columns:
-            width = _width(A.n, n_columns - first, search.choose(n_columns - first).serves_blocks)
+            width = _width(A.n, n_columns - first, search)
             columns = first if width == 1 else slice(first, first + width)
             part, guess = (_part(A, array, columns) for array in (b, x0))
             panel = Panel(A, part, guess, settings.rtol, settings.atol)
@@ -54,7 +54,7 @@ def solve_block(
                 panel.callback = functools.partial(_call_back, callback, x, columns)
             panel.progress = show and functools.partial(show, first)
             if not failure:
-                search.solve(panel)
+                search.solve(panel, n_columns - first)
             found, history = panel.finish()
             if b.ndim == 1:
                 x = found
@@ -72,8 +72,8 @@ def solve_block(
     return Result(x, residuals, verdicts, failure)
 
 
-def _width(n: int, columns_left: int, serves_blocks: bool) -> int:
-    if not serves_blocks:
+def _width(n: int, columns_left: int, search: Search) -> int:
+    if columns_left == 1 or not search.choose(columns_left).serves_blocks:
         return 1
     return min(columns_left, MAX_WIDTH, 8 * max(_PANEL_ENTRIES // (8 * n), 1))
 

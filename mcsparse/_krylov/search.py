@@ -48,18 +48,17 @@ class Search:
             self._place += 1
         return self._options[self._place]
 
-    def solve(self, panel: Panel) -> None:
-        """Improve `panel.best` until it passes, or nothing is left to try. `choose` comes first."""
+    def solve(self, panel: Panel, columns_left: int) -> None:
+        """Improve `panel.best` until it passes, or nothing is left to try."""
         self.findings = findings = Findings()
         first_place = self._place
         while not (panel.is_solved or panel.unbalanced or panel.iterations >= self._maxiter):
-            option = self._options[self._place]
+            option = self.choose(columns_left)
             if not (findings.is_indefinite and option.method == "cg"):
                 self._try(option, panel)
             if panel.is_solved or findings.is_conclusive or self._place + 1 == len(self._options):
                 break
             self._place += 1
-            self.choose(self._n_columns)
         panel.settle()
         self._columns_done += len(panel.tests)
         if not panel.is_solved:

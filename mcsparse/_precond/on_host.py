@@ -11,7 +11,8 @@ from mcsparse._stored import Content, Stored
 class OnHost(Stored, Operator, tag="on host"):
     """A linear operator that copies its operand to the host, applies `M`, and copies back.
 
-    A complete factor has thousands of levels and is applied twice, so moving it would not pay.
+    Strong preconditioners are made on the host and applied only a few times, so moving them
+    would cost more than it saves.
     """
 
     _backend = CUDA

@@ -78,7 +78,7 @@ def test_each_set_up_is_logged_before_it_starts(monkeypatch, caplog, rng):
 
     monkeypatch.setattr(strategy, "eliminate", no_memory)
     with caplog.at_level(logging.INFO, "mcsparse"), pytest.raises(MemoryError, match="max_fill"):
-        mcsparse.solve(shuffled(grid(12), columns=False), rng.random(144))
+        mcsparse.solve(shuffled(grid(15), columns=False), rng.random(225))
 
 
 def test_superlu_is_not_started_without_its_memory(monkeypatch, only, capfd):

@@ -78,7 +78,7 @@ def test_a_failing_preconditioner_gives_way_to_a_factor(solve, rng, caplog, weak
     A = shifted(convection(24, 0.1, 3), -2.5)
     with caplog.at_level(logging.INFO, "mcsparse"):
         solve(A, product(A, rng))
-    first, last = caplog.messages[1], caplog.messages[-1]
+    first, *_, last = (text for text in caplog.messages if "iterations" in text)
     assert f"bicgstab with {weak}" in first and "converged after" not in first
     assert "a complete factor converged after" in last
 

@@ -31,7 +31,7 @@ class Costs:
         self.max_entries = max(max_fill * self._nnz, _SMALLEST_REFUSED / A.dtype.itemsize)
         work = self._weight * (self._nnz + 5 * A.n)
         self._host_iteration = 0.3 * work + 0.2 * min(work, 1e5) + 14_000
-        self._iteration = self._host_iteration if A.backend is CPU else 0.007 * work + 50_000
+        self._iteration = self._host_iteration if A.backend is CPU else 0.015 * work + 120_000
         self._previous: Elimination | None = None
         self._analysis = 10 * self._nnz + 280 * A.n + 150_000
 
@@ -98,7 +98,7 @@ class Costs:
         if self.A.backend is CPU:
             return 4 * self._depth
         # Finding the depth takes a copy to the host, which a quick solve should not pay for.
-        return 10 * self._depth if iterations * self._iteration > 5 * self._host_iteration else 0
+        return 8 * self._depth if iterations * self._iteration > 5 * self._host_iteration else 0
 
     def weak_iteration(self, method: str) -> float:
         return _METHOD_WORK[method] * self._iteration
@@ -122,8 +122,7 @@ class Costs:
         return min(by_surplus, 3 * self._depth)
 
     def multigrid_iteration(self, method: str) -> float:
-        cycle = 5 * self._iteration if self.A.backend is CPU else 20 * self._iteration
-        return _METHOD_WORK[method] * cycle
+        return _METHOD_WORK[method] * (4 * self._host_iteration + self._iteration)
 
     def multigrid(self, method: str, n_columns: int) -> Iterator[float]:
         cycles = 15 * _together(n_columns) * self.multigrid_iteration(method)

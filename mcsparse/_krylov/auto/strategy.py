@@ -83,8 +83,7 @@ class Strategy:
         def build() -> Operator:
             A = self._A.on_host
             csr = A.csr._replace(data=A.csr.data.real)
-            M = Multigrid(csr, A.workers, symmetric=A.traits.hermitian)
-            return M if self._A.backend is CPU else M.on_device()
+            return self._for_backend(Multigrid(csr, A.workers, symmetric=A.traits.hermitian))
 
         return Option(
             method,
