@@ -80,7 +80,7 @@ def _with_deferrals(
 def _shifts(drop_tol: float) -> Iterator[float]:
     """Dropping seldom needs a shift far above its tolerance. Squaring ends a hopeless search."""
     yield 0.0
-    shift = max(drop_tol / 32, _LEAST_SHIFT)
+    shift = max(drop_tol / 16, _LEAST_SHIFT)
     while shift < np.inf:
         yield shift
         shift *= max(4, shift)

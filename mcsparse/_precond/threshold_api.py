@@ -84,10 +84,10 @@ def ilut(
     drop_tol : float, optional
         Drop only entries up to this size, in `A` scaled so that its rows and columns have largest
         entries near 1. 0 gives the complete factorization. By default it is 0 where that is cheap,
-        and otherwise 0.001 or less; the result's `drop_tol` tells.
+        and otherwise 0.01 or less; the result's `drop_tol` tells.
     modified : float or "auto"
         The share of what is dropped, from 0 to 1, to add to the diagonal. At 1, row sums are kept.
-        "auto" is 0.9 for a diagonally dominant M-matrix, and otherwise 0.
+        "auto" is 0.9 for a diagonally dominant M-matrix on a mesh, and otherwise 0.
     ordering : {"auto", "amd", "dissection", "natural", "rcm", "color"} or array of int
         The order of elimination. "auto" is "dissection" for a large mesh, and otherwise "amd".
     max_fill : float

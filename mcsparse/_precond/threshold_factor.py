@@ -88,7 +88,8 @@ class Eliminated(Stored, FactorOperator, tag="eliminated"):
         }
 
     def _restore(self, content: Content) -> None:
-        vars(self).update(content["findings"])
+        for name in _FINDINGS:
+            setattr(self, name, content["findings"][name])
         indptr, indices, data = content["scaled_factor"]
         scaled = Csr(*stored_pattern(indptr, indices), stored_values(data, len(indices)), CPU)
         rows, columns = (stored_permutation(order, scaled.n) for order in content["permutations"])

@@ -29,7 +29,11 @@ from mcsparse._sparse.ordered import OrderedPattern, Permutations
 
 # Up to this many flops for each entry of A, dropping saves less than its iterations cost.
 _CHEAP_FLOPS = 6000
-_DROP_TOLS = 1e-3, 1e-5, 1e-7  # tried in turn while the factor is unstable
+# Tried in turn while the factor is unstable. A graph that has no small separators, unlike a mesh,
+# fills fast but is well conditioned.
+_MESH_DROP_TOLS = 1e-3, 1e-5, 1e-7
+_NETWORK_DROP_TOLS = 1e-2, 1e-4, 1e-6
+_SMALL_SEPARATOR = 0.15  # of all rows
 _M_MATRIX_MODIFICATION = 0.9
 _STABLE_RESIDUAL = 1e-10  # of a complete factor, relative to the equilibrated matrix
 
@@ -97,16 +101,16 @@ class Threshold(Strategy, tag="threshold"):
         """Use symmetry and the given diagonal if they serve; else match, and then drop less."""
         symmetry = find_symmetry(A)
         plan = analyze_elimination(A, symmetry, self.ordering, None, self.workers, previous)
-        drop_tols = self._drop_tols(A, plan, max_entries)
+        drop_tols = self._drop_tols(A, plan, _stored_limit(A, plan, max_entries))
         while True:
-            drop_tol = drop_tols[0]
+            drop_tol, limit = drop_tols[0], _stored_limit(A, plan, max_entries)
             may_match = plan.symmetry != "general" or plan.postponed is not None
             is_last = len(drop_tols) == 1 and not may_match
             modified = self._modification(A, plan, drop_tol)
             try:
-                options = drop_tol, max_entries, dtype, self.workers
+                options = drop_tol, limit, dtype, self.workers
                 M = eliminate(A, plan, *options, modified=modified, few_pivots=0)
-                if is_last or _is_stable(A, M, not drop_tol and plan.entries <= max_entries):
+                if is_last or _is_stable(A, M, not drop_tol and plan.entries <= limit):
                     return M, plan, drop_tol
                 del M
             except ZeroPivotError:
@@ -123,21 +127,30 @@ class Threshold(Strategy, tag="threshold"):
             return (self.drop_tol,)
         flops = plan.flops / (4 if A.data.dtype.kind == "c" else 1)
         is_cheap = flops <= _CHEAP_FLOPS * len(A.indices) and plan.entries <= max_entries
-        return (0.0,) if is_cheap else _DROP_TOLS
+        return (0.0,) if is_cheap else _MESH_DROP_TOLS if _is_mesh(A, plan) else _NETWORK_DROP_TOLS
 
     def _modification(self, A: Csr, plan: Elimination, drop_tol: float) -> float:
-        """By default only a diagonally dominant M-matrix is modified; for others it is a risk."""
+        """By default only for a diagonally dominant M-matrix on a mesh; others can lose by it."""
         if self.modified != "auto":
             return self.modified
         if not drop_tol or plan.is_matched or A.data.dtype.kind == "c":
             return 0.0
-        if np.count_nonzero(A.data > 0) != A.n:
+        if not _is_mesh(A, plan) or np.count_nonzero(A.data > 0) != A.n:
             return 0.0
         diagonal = scaling.diagonal(*A[:3])
         if diagonal.min(initial=1) <= 0:
             return 0.0
         row_sums = A.to_library() @ np.ones(A.n)
         return _M_MATRIX_MODIFICATION if (row_sums >= -1e-6 * diagonal).all() else 0.0
+
+
+def _is_mesh(A: Csr, plan: Elimination) -> bool:
+    return bool(plan.supernodes.heights.max(initial=0) < _SMALL_SEPARATOR * A.n)
+
+
+def _stored_limit(A: Csr, plan: Elimination, max_entries: float) -> float:
+    """A symmetric LU stores one triangle, but both count as its entries."""
+    return max_entries if plan.symmetry == "general" else (max_entries + A.n) / 2
 
 
 def _is_stable(A: Csr, M: Eliminated, is_complete: bool) -> bool:

@@ -1,12 +1,11 @@
 """The factors of `icholt` and `ilut` against their definitions."""
 
-import os
-
 import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from threshold_oracles import (
+    CASES,
     graph_laplacian,
     grid,
     iterations,
@@ -20,7 +19,6 @@ from threshold_oracles import (
 
 import mcsparse
 
-CASES = int(os.environ.get("MCSPARSE_TEST_CASES", "40"))
 ORDERINGS = "auto", "amd", "dissection", "natural", "rcm", "color"
 
 

@@ -10,10 +10,11 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
-from threshold_oracles import grid, iterations, random_matrix, random_values, saddle_point
+from threshold_oracles import CASES, grid, iterations, random_matrix, random_values, saddle_point
 
 import mcsparse
 from mcsparse._cpu.supernodal import elimination
+from mcsparse._cpu.supernodal import factor as panel_factor
 from mcsparse._precond.threshold import eliminate
 from mcsparse._precond.threshold_analysis import analyze_elimination
 from mcsparse._sparse.csr import as_csr
@@ -97,6 +98,42 @@ def test_bits_do_not_depend_on_workers(name, rng):
     assert_array_equal(results[2], results[0])
     first, second = M.split()
     assert_allclose(second @ (first @ b), M @ b, atol=1e-3 * abs(results[0]).max())
+
+
+@pytest.mark.parametrize("seed", range(CASES))
+def test_any_pattern_gives_one_finite_result_or_a_named_error(seed, monkeypatch):
+    """Singular, badly scaled and unsymmetric input, cut into the smallest tasks."""
+    for module in elimination, panel_factor:
+        monkeypatch.setattr(module, "_WORK_PER_THREAD", 10)
+        monkeypatch.setattr(module, "_MIN_TASK_WORK", 10)
+    rng = np.random.default_rng(seed)
+    n, symmetry = int(rng.integers(1, 300)), rng.choice(["hermitian", "symmetric", "general"])
+    A = random_matrix(n, symmetry, rng.choice(list("dD")), rng, rng.choice([0, 0.5, 1.1]), 2)
+    units = 10 ** (rng.uniform(-1, 1, n) * rng.choice([1, 20])) * (
+        rng.random(n) > 0.02 * (seed % 2)
+    )
+    A.data *= units[A.indices] * np.repeat(units, np.diff(A.indptr))
+    if seed % 3 == 0:
+        A.setdiag(A.diagonal() * (rng.random(n) > 0.3))
+    keywords = {
+        "drop_tol": [None, 0, 1e-4, 0.1][rng.integers(4)],
+        "modified": ["auto", 0.5][rng.integers(2)],
+        "ordering": ["auto", "dissection", "natural", "color", rng.permutation(n)][rng.integers(5)],
+        "max_fill": rng.choice([1.5, 6, 50]),
+    }
+    b = rng.normal(size=(n, 3))
+    for factor in mcsparse.ilut, mcsparse.icholt:
+        outcomes = []
+        for workers in 1, 5:
+            try:
+                M = factor(A, workers=workers, **keywords)
+            except (mcsparse.ZeroPivotError, ValueError) as error:
+                assert factor is mcsparse.icholt
+                outcomes.append(str(error))
+            else:
+                assert M.nnz <= keywords["max_fill"] * A.nnz and np.isfinite(M.factors.data).all()
+                outcomes.append(np.column_stack([M @ b, M.T @ b[:, 0]]))
+        assert_array_equal(*outcomes)
 
 
 def test_many_threads_can_apply_one_operator(rng):

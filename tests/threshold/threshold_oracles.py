@@ -1,10 +1,13 @@
 """Test matrices, and the elimination written the slow and obvious way."""
 
 import itertools
+import os
 
 import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.linalg import cg, gmres
+
+CASES = int(os.environ.get("MCSPARSE_TEST_CASES", "40"))
 
 
 def line(m, below=-1.0, centre=2.0, above=-1.0):

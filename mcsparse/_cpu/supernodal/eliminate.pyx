@@ -34,7 +34,7 @@ include "pivoting.pxi"
 
 cdef enum:
     SPINS_PER_YIELD = 1024
-    WORK_PER_SIGNAL_CHECK = 20_000_000  # rows of updates: some tens of milliseconds
+    WORK_PER_SIGNAL_CHECK = 10_000_000  # rows of updates: some tens of milliseconds
 
 
 def eliminate(problem):
@@ -75,14 +75,14 @@ cdef int make_panel(Job* job, Py_ssize_t panel) except -1 nogil:
     store_panel(job, &job.panels[panel])
     close_workspace(job)
     post_updates(job, panel)
-    if job.work > WORK_PER_SIGNAL_CHECK:
-        check_signals(job)
     return 1
 
 
-cdef int check_signals(Job* job) except -1 with gil:
+cdef int may_go_on(Job* job) except -1 with gil:
+    """Raises at Ctrl-C, in the main thread; the others then find the work stopped."""
     job.work = 0
-    return PyErr_CheckSignals()
+    PyErr_CheckSignals()
+    return not load_acquire(&job.counters[<int>STOPPED])
 
 
 cdef int compare_updates(const void* a, const void* b) noexcept nogil:
@@ -123,6 +123,8 @@ cdef int apply_updates(Job* job, Py_ssize_t panel) except -1 nogil:
             update = job.ready[count]
             apply_update(job, update)
             update.next, job.spare_updates = job.spare_updates, update
+            if job.work > WORK_PER_SIGNAL_CHECK and not may_go_on(job):
+                return 0
         if task == job.task:
             return 1
         while not load_acquire(&job.finished[task]):
@@ -131,8 +133,8 @@ cdef int apply_updates(Job* job, Py_ssize_t panel) except -1 nogil:
                 if load_acquire(&job.counters[<int>STOPPED]):
                     return 0
                 job.work += SPINS_PER_YIELD
-                if job.work > WORK_PER_SIGNAL_CHECK:
-                    check_signals(job)
+                if job.work > WORK_PER_SIGNAL_CHECK and not may_go_on(job):
+                    return 0
                 yield_core()
 
 

@@ -100,7 +100,7 @@ class Problem:
             threads.count(workers, int(self._work / _WORK_PER_THREAD)),
             len(self.panels),
         )
-        entries, rows = self._entries, self._entries / 2
+        entries, rows = float(self._entries), self._entries / 2
         self.task_starts, self.queue = np.array([0, n_panels], np.int32), _FIRST_TASK
         if self._work > 2 * _WORK_PER_THREAD:
             entries, rows, work = self._estimate()

@@ -39,16 +39,14 @@ cdef inline Py_ssize_t find(const Matrix* A, Py_ssize_t row, Py_ssize_t column) 
     return found if found < 0 else start + found
 
 
-def diagonal(indptr, indices, data, rows=None):
-    """The diagonal of A, or of ``A[rows]``."""
+def diagonal(indptr, indices, data):
     cdef Matrix A = view(indptr, indices, data)
-    cdef const int32_t* order = integers(rows)
     cdef Py_ssize_t column, part, p
     result = np.zeros(A.n, data.dtype)
     cdef double* values = <double*>address(result)
     with nogil:
         for column in range(A.n):
-            p = find(&A, column if order == NULL else order[column], column)
+            p = find(&A, column, column)
             for part in range(A.parts if p >= 0 else 0):
                 values[column * A.parts + part] = A.data[p * A.parts + part]
     return result
