@@ -49,7 +49,7 @@ class Multigrid(Stored, Operator, tag="multigrid"):
     def _set_up(
         self, finest: Level, scale: float, order: Array, symmetric: bool, workers: int | None
     ) -> None:
-        Operator.__init__(self, np.dtype(np.float64), (finest.n, finest.n))
+        super().__init__(np.dtype(np.float64), (finest.n, finest.n))
         self._backend, self._workers, self._symmetric = CPU, workers, symmetric
         self._scale, self._order = scale, order
         self._levels = [finest]

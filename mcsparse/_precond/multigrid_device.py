@@ -90,7 +90,8 @@ def _grid(level: Level, backend: Backend) -> _Grid:
     diagonal = xp.asarray(level.row_sums) - links @ ones
     bound = diagonal + xp.copysign(abs(links) @ ones, diagonal)
     inverse = (bound != 0) / xp.where(bound == 0, 1.0, bound)
-    A = matrix(*map(xp.concatenate, ([values, diagonal], [rows, own], [columns, own])), (n, n))
+    values, rows, columns = map(xp.concatenate, ([values, diagonal], [rows, own], [columns, own]))
+    A = matrix(values, rows, columns, (n, n))
     steps = [inverse / root for root in _ROOTS]
     if level.coarser is None:
         return _Grid(A, steps, None, None)

@@ -109,8 +109,8 @@ def _whole_on_host(A: Csr) -> Csr:
     A.require_finite()
     indptr, indices, data = map(A.backend.to_host, A[:3])
     kernels = sparse_kernels(CPU)
-    has_lower, has_upper = (kernels.has_nonzero(indptr, indices, data, side) for side in (1, 0))
-    if has_lower != has_upper:
+    has_lower = kernels.has_nonzero(indptr, indices, data, True)
+    if has_lower != kernels.has_nonzero(indptr, indices, data, False):
         indptr, indices, sources = kernels.mirror(indptr, indices, has_lower)
         data = kernels.gather(data, sources)
     if data.dtype.kind == "c" and data.imag.any():

@@ -64,8 +64,9 @@ class Graph:
         place = None if self._order is None else inverse(self._order)
         read = partial(sampling.read, self._A, self._order, place, epsilon, lumps, self.diagonal)
         found = thread_map(read, self._pieces, self._count_threads(len(self._A.data)))
-        unmirrored, *counts, positive = zip(*found, strict=True)
-        return Findings(min(unmirrored), *map(sum, counts), sum(positive) / max(self._A.n, 1))
+        unmirrored, not_dominant, negative_sums, positive = zip(*found, strict=True)
+        mean_positive = sum(positive) / max(self._A.n, 1)
+        return Findings(min(unmirrored), sum(not_dominant), sum(negative_sums), mean_positive)
 
     def eliminate(self, seed: int, dtype: np.dtype) -> tuple[list[list[Columns]], np.ndarray]:
         """Eliminate every vertex. Return each round's part of the factor, and the pivots."""
