@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array, diags_array
 
 from mcsparse._arguments import Array, value_dtype
-from mcsparse._backends import CPU, CUDA
+from mcsparse._backends import CPU
 from mcsparse._cpu.graph.orderings import breadth_first_if_scattered
 from mcsparse._cpu.laplacian import hierarchy
 from mcsparse._cpu.laplacian.hierarchy import Level
@@ -18,7 +18,6 @@ from mcsparse._cpu.parallel import threads
 from mcsparse._cpu.parallel.mapping import thread_map
 from mcsparse._cpu.parallel.team import Team
 from mcsparse._operators.base import Operator
-from mcsparse._precond.multigrid_device import PolynomialCycle
 from mcsparse._sparse.csr import Csr, as_csr, stored_permutation
 from mcsparse._stored import Content, Stored, require
 
@@ -69,10 +68,6 @@ class Multigrid(Stored, Operator, tag="multigrid"):
     @property
     def nbytes(self) -> int:
         return sum(level.nbytes for level in self._levels)
-
-    def on_device(self) -> Operator:
-        """A cycle on the same levels, for CuPy arrays."""
-        return PolynomialCycle(self, CUDA)
 
     def _apply(self, x: Array, out: Array, team: Team | None = None) -> None:
         """As `Operator._apply`. A caller whose own `team` is spinning should lend it."""

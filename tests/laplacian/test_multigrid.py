@@ -20,9 +20,7 @@ from laplacian_matrices import (
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse.linalg import aslinearoperator, gmres, spsolve
 
-from mcsparse._backends import CPU
 from mcsparse._precond.multigrid import Multigrid
-from mcsparse._precond.multigrid_device import PolynomialCycle
 from mcsparse._sparse.csr import as_csr
 
 CASES = int(os.environ.get("MCSPARSE_TEST_CASES", "60"))
@@ -130,18 +128,3 @@ def test_too_wide_a_range_is_refused(rng):
     A = DEFINITE["line"](rng)
     with pytest.raises(np.linalg.LinAlgError, match="too wide a range"):
         multigrid(sp.block_diag([A, 1e80 * A], "csr"))
-
-
-@pytest.mark.parametrize("kind", DEFINITE)
-def test_the_gpu_cycle_converges_on_host_arrays(rng, kind):
-    A = -3 * DEFINITE[kind](rng)
-    assert iterations(A, PolynomialCycle(multigrid(A), CPU), rng.random(A.shape[0])) <= 50
-
-
-def test_the_gpu_cycle_is_symmetric_on_blocks_and_pickles(rng, large):
-    M = pickle.loads(pickle.dumps(PolynomialCycle(multigrid(large), CPU)))
-    X = rng.random((large.shape[0], 3)) + 1j * rng.random((large.shape[0], 3))
-    gram = X.conj().T @ (M @ X)
-    assert_allclose(gram, gram.conj().T, rtol=1e-6)
-    assert_allclose((M @ X)[:, 1].real, M @ X[:, 1].real, rtol=1e-9)
-    assert iterations(large, M, X[:, 0].real) <= 35

@@ -198,11 +198,6 @@ cdef class Level:
                 self.strongest[i] = strongest * total / pull if total > pull > 0 else strongest
             self.is_chain[block] = n_chained > 0.9 * (self.first(block + 1) - self.first(block))
 
-    def export_interpolation(self):
-        """The four columns and the four weights of each row."""
-        table = self.arrays["interpolation"].view(np.int32)[:8 * <Py_ssize_t>self.n].reshape(-1, 8)
-        return table[:, :4], table[:, 4:].view(np.float32)
-
     def export(self):
         """Copies of the CSR arrays of the links."""
         cdef int32_t[::1] indptr = np.zeros(self.n + 1, np.int32)
