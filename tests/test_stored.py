@@ -91,4 +91,4 @@ def test_the_fixture_of_format_2_opens_whole():
 def test_each_stored_type_has_a_fixture():
     steps = pickletools.genops((FOLDER / f"all-{_stored.FORMAT}.pickle").read_bytes())
     words = {value for _, value, _ in steps if isinstance(value, str)}
-    assert set(_stored._TYPES) - words == {"polynomial cycle"}  # it opens only on a GPU
+    assert set(_stored._TYPES) <= words
