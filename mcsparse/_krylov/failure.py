@@ -1,6 +1,7 @@
 """Why a panel was not solved."""
 
 from mcsparse._krylov.attempt import Ending
+from mcsparse._krylov.matrix import LinearMap
 from mcsparse._krylov.option import Option
 from mcsparse._krylov.panel import Panel
 from mcsparse._krylov.stopping import ERROR
@@ -9,7 +10,8 @@ from mcsparse._krylov.stopping import ERROR
 class Findings:
     """What the attempts on one panel showed."""
 
-    def __init__(self) -> None:
+    def __init__(self, A: LinearMap) -> None:
+        self._A = A
         self.events: list[str] = []
         self.endings: list[tuple[Option, Ending]] = []
         self.structural_fault = ""
@@ -19,13 +21,20 @@ class Findings:
         return any(ending is Ending.INDEFINITE for _, ending in self.endings)
 
     @property
+    def is_inconsistent(self) -> bool:
+        """Whether a strong preconditioner stalled on a matrix that is known to be singular."""
+        stalls = (o.is_reusable and ending is Ending.STAGNATED for o, ending in self.endings)
+        return any(stalls) and self._A.floating is not None and self._A.floating.has_untested_part
+
+    @property
     def is_conclusive(self) -> bool:
         """Whether no option could do better. An unstable one may only seem to be at its floor."""
         endings = [ending for _, ending in self.endings]
         is_at_floor = endings.count(Ending.ROUNDING) > 1 or any(
             option.is_complete and ending is Ending.ROUNDING for option, ending in self.endings
         )
-        return bool(self.structural_fault) or is_at_floor or Ending.SINGULAR in endings
+        is_singular = self.structural_fault or self.is_inconsistent or Ending.SINGULAR in endings
+        return bool(is_singular) or is_at_floor
 
 
 def explain(panel: Panel, findings: Findings, maxiter: int) -> tuple[int, str]:
@@ -60,8 +69,10 @@ def _cause(panel: Panel, findings: Findings, maxiter: int) -> str:
     endings = [ending for _, ending in findings.endings]
     if findings.structural_fault:
         return findings.structural_fault
+    if findings.is_inconsistent:
+        return "A is singular, as some or all of its rows sum to zero, and b is outside its range"
     if Ending.SINGULAR in endings or (Ending.ROUNDING in endings and panel.tests[0].judges_error):
-        return "A is singular to working precision, and x grows until rounding hides b"
+        return "A is singular to working precision, and b is outside its range"
     if Ending.ROUNDING in endings:
         return (
             "that is the rounding error of A @ x, so either the tolerance is too tight or A is "

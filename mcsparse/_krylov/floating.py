@@ -32,6 +32,8 @@ class FloatingParts:
         """`by_rows` and `by_columns` mark the first rows of the parts whose such sums vanish."""
         self._A, self._labels, self._sizes = A, labels, abs(pivots)
         self._pivots, self._is_floating = pivots, by_rows | by_columns
+        # The rows of such a part sum to zero, but what b must satisfy there is unknown.
+        self.has_untested_part = bool((by_rows & ~by_columns).any())
         self._centred = self._averager(by_rows, A.backend.xp.ones(A.n))
         # Large rows take most of what is removed, since most of the rounding is theirs.
         self._balanced = self._averager(by_columns, self._sizes)

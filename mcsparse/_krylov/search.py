@@ -32,7 +32,7 @@ class Search:
         self.M: Operator | None = None  # its preconditioner,
         self.is_built = False
         self.iterations = 0  # and how long it took
-        self.findings = Findings()
+        self.findings = Findings(self._A)
 
     def choose(self, columns_left: int) -> Option:
         """Skip the options that a later one would beat. As many columns may follow as have come."""
@@ -50,7 +50,7 @@ class Search:
 
     def solve(self, panel: Panel, columns_left: int) -> None:
         """Improve `panel.best` until it passes, or nothing is left to try."""
-        self.findings = findings = Findings()
+        self.findings = findings = Findings(self._A)
         first_place = self._place
         while not (panel.is_solved or panel.unbalanced or panel.iterations >= self._maxiter):
             option = self.choose(columns_left)
@@ -85,6 +85,8 @@ class Search:
         is_worthwhile = functools.partial(self._is_worthwhile, option)
         attempt = Attempt(panel, system, option.method, self._maxiter, is_worthwhile)
         ending = attempt.run(panel.start(), option.is_complete)
+        if option.is_complete and ending is Ending.STAGNATED and M and self._finds_null(M, panel):
+            ending = Ending.SINGULAR
         self.findings.endings.append((option, ending))
         if panel.best is not best or not self.is_built:
             self.option, self.M, self.is_built = option, M, True
@@ -98,6 +100,15 @@ class Search:
                 f"{option.method} with {option.name} {ending.value} after {attempt.iterations} "
                 f"iterations, at a relative residual of {residual:.1e}"
             )
+
+    def _finds_null(self, M: Operator, panel: Panel) -> bool:
+        """If A is singular, a complete factor maps the residual that is left to a null vector."""
+        xp, r = self._A.backend.xp, panel.best.r
+        v, product = xp.empty_like(r), xp.empty_like(r)
+        M._apply(r, v)
+        measures = self._A.measure(xp.zeros_like(r), v, None, product, is_precise=False)
+        pairs = zip(measures, panel.best.verdicts, panel.tests, strict=True)
+        return any(m.rowwise <= 10 * STABLE and best.residual > t.target for m, best, t in pairs)
 
     def _build(self, option: Option) -> Operator | None:
         logger.info("solve: setting up %s", option.name)

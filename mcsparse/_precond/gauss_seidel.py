@@ -105,10 +105,14 @@ class EisenstatOperator:
         return result
 
 
+def _keeps_row_sums(traits: Traits, depth: float) -> bool:
+    """Modified pivots pay on smooth errors. For a tridiagonal matrix they are those of its LU."""
+    is_mesh = traits.is_m_matrix and traits.dominance > 0.9
+    return (is_mesh and depth > 8) or traits.band <= 2
+
+
 def _choose_pivots(A: Csr, team: Team, traits: Traits, order: Order) -> np.ndarray:
-    if (traits.is_m_matrix and traits.dominance > 0.9 and order.depth > 8) or traits.band <= 2:
-        # Keeping row sums pays on smooth errors, and more so the finer the mesh.
-        # A tridiagonal matrix has no fill, so these pivots are those of its LU factors.
+    if _keeps_row_sums(traits, order.depth):
         pivots = traits.pivots.copy()
         relax_pivots(team, A, order, max(1 - 1.5 / order.depth, 0), traits.hermitian, pivots)
         return pivots
@@ -121,12 +125,12 @@ def _choose_order(A: Csr, traits: Traits) -> Order:
     n, depth = A.n, 2 * A.n / max(traits.band, 1)
     shares = (len(A.data) + 5 * n) / WORK_PER_THREAD
     if shares >= 2:
-        n_slabs = 2 if traits.band <= 2 else _count_slabs(shares, depth)
+        n_slabs = _count_slabs(traits, shares, depth)
         (rows, rank, bounds), dead_ends = slabs_by_number(*A.pattern, n_slabs)
         if n - bounds[n_slabs] < n // 8 and (dead_ends < n // 50 or traits.dominance < 0.9):
             return Order(rows, rank, bounds, n_slabs, depth)
         levels, n_levels, width = level_order(*A.pattern, 0)
-        n_slabs = _count_slabs(shares, min(n_levels, n / width))
+        n_slabs = _count_slabs(traits, shares, min(n_levels, n / width))
         rows, rank, bounds = slabs_by_distance(*A.pattern, levels, n_slabs)
         if n - bounds[n_slabs] < n // 4:
             return Order(rows, rank, bounds, n_slabs, n / max(width, math.sqrt(n)))
@@ -134,8 +138,10 @@ def _choose_order(A: Csr, traits: Traits) -> Order:
     return Order(rows, rows, [0, n], 1, depth)
 
 
-def _count_slabs(shares: float, depth: float) -> int:
+def _count_slabs(traits: Traits, shares: float, depth: float) -> int:
     """A power of two, which most teams share evenly. It depends on the matrix alone."""
+    if _keeps_row_sums(traits, depth):
+        return 2  # a second pair would double the iterations
     most = min(shares / _THREADS_PER_SLAB, depth / _LEVELS_PER_SLAB, _MOST_SLABS)
     return 2 ** int(math.log2(max(most, 2)))
 

@@ -111,8 +111,8 @@ FAMILIES = {
 # Large enough for two threads, and for each way of ordering and packing the split system.
 LARGE = {
     "poisson": lambda: grid(110),
-    "many slabs": lambda: shifted(grid(260), 0.05),
-    "many scattered slabs": lambda: shuffled(shifted(grid(260), 0.05)),
+    "many slabs": lambda: shifted(grid(260), 0.6),
+    "many scattered slabs": lambda: shuffled(shifted(grid(260), 0.6)),
     "cube": lambda: grid(22, 3),
     "blocks": lambda: blocks(36),
     "scattered": lambda: shuffled(grid(110)),

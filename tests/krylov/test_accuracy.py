@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import scipy.io
 import scipy.sparse as sp
-from krylov_matrices import beam, grid, laplacian, line, shifted, with_unit_rows
+from krylov_matrices import beam, convection, grid, laplacian, line, saddle, shifted, with_unit_rows
 from numpy.testing import assert_allclose
 from scipy.sparse.linalg import spsolve
 
@@ -140,6 +140,17 @@ def test_an_unsupported_body_is_singular(solve, options):
     with pytest.raises(ConvergenceError, match="singular") as caught:
         solve(beam(70, 3.0), np.ones(142), **options)
     assert caught.value.solution.iterations < 10_000
+
+
+@pytest.mark.parametrize("kind", ["floating flow", "dependent rows"])
+def test_a_hopeless_system_fails_without_a_last_resort(solve, kind):
+    A = convection(30, 0.5)
+    A = A - sp.diags_array(A.sum(axis=1))
+    if kind == "dependent rows":
+        A = sp.block_diag([saddle(20), [[1.0, 2], [2, 4]]])
+    with pytest.raises(ConvergenceError, match="singular") as caught:
+        solve(sp.csr_array(A), np.ones(A.shape[0]))
+    assert "SuperLU" not in str(caught.value)
 
 
 def test_the_estimates(solve, backend, rng):
