@@ -102,13 +102,17 @@ class Search:
             )
 
     def _finds_null(self, M: Operator, panel: Panel) -> bool:
-        """If A is singular, a complete factor maps the residual that is left to a null vector."""
+        """If A is singular, a complete factor maps what it cannot solve for to a null vector."""
         xp, r = self._A.backend.xp, panel.best.r
         v, product = xp.empty_like(r), xp.empty_like(r)
         M._apply(r, v)
+        self._A.multiply(v, product)
+        M._apply(r - product, v)
         measures = self._A.measure(xp.zeros_like(r), v, None, product, is_precise=False)
         pairs = zip(measures, panel.best.verdicts, panel.tests, strict=True)
-        return any(m.rowwise <= 10 * STABLE and best.residual > t.target for m, best, t in pairs)
+        return any(
+            m.size and m.rowwise <= 10 * STABLE and best.residual > t.target for m, best, t in pairs
+        )
 
     def _build(self, option: Option) -> Operator | None:
         logger.info("solve: setting up %s", option.name)
