@@ -29,6 +29,7 @@ from mcsparse._sparse.ordered import OrderedPattern, Permutations
 
 # Up to this many flops for each entry of A, dropping saves less than its iterations cost.
 _CHEAP_FLOPS = 6000
+_INDEFINITE_ALLOWANCE = 4  # an indefinite matrix can afford to drop little
 # Tried in turn while the factor is unstable. A graph that has no small separators, unlike a mesh,
 # fills fast but is well conditioned.
 _MESH_DROP_TOLS = 1e-3, 1e-5, 1e-7
@@ -126,6 +127,8 @@ class Threshold(Strategy, tag="threshold"):
         if self.drop_tol is not None:
             return (self.drop_tol,)
         flops = plan.flops / (4 if A.data.dtype.kind == "c" else 1)
+        if _has_weak_or_mixed_diagonal(plan):
+            flops /= _INDEFINITE_ALLOWANCE
         is_cheap = flops <= _CHEAP_FLOPS * len(A.indices) and plan.entries <= max_entries
         return (0.0,) if is_cheap else _MESH_DROP_TOLS if _is_mesh(A, plan) else _NETWORK_DROP_TOLS
 
@@ -142,6 +145,13 @@ class Threshold(Strategy, tag="threshold"):
             return 0.0
         row_sums = A.to_library() @ np.ones(A.n)
         return _M_MATRIX_MODIFICATION if (row_sums >= -1e-6 * diagonal).all() else 0.0
+
+
+def _has_weak_or_mixed_diagonal(plan: Elimination) -> bool:
+    if plan.is_matched or plan.postponed is not None:
+        return True
+    diagonal = plan.scaling and plan.scaling.diagonal
+    return diagonal is not None and diagonal.real.min(initial=0) < 0 < diagonal.real.max(initial=0)
 
 
 def _is_mesh(A: Csr, plan: Elimination) -> bool:

@@ -59,6 +59,16 @@ cdef void add_matrix(Job* job) noexcept nogil:
     job.n_slots = n_slots
 
 
+cdef inline void prefetch_update(const Job* job, const Update* update) noexcept nogil:
+    cdef const Panel* source = &job.panels[update.panel]
+    cdef Py_ssize_t side, skipped = triangle(source.width) + update.start * source.width
+    prefetch(source.rows + update.start)
+    prefetch(job.pivots + job.starts[update.panel] * job.parts)
+    for side in range(job.n_sides):
+        prefetch(<double*>source.sides[side] + skipped * job.parts)
+        prefetch(<double*>source.sides[side] + skipped * job.parts + 8)
+
+
 cdef void apply_update(Job* job, const Update* update) noexcept nogil:
     """Subtract L D U of a finished panel. Only the chunks that hold its columns are touched."""
     cdef const Panel* source = &job.panels[update.panel]
@@ -76,10 +86,10 @@ cdef void apply_update(Job* job, const Update* update) noexcept nogil:
     cdef const double* other
     cdef double* packed
     cdef double* chunk
+    job.work += n_rows * (1 + depth * n_columns // 64)
     for i in range(n_rows):
         slots[i] = slot_for(slot_of, row_in, &n_slots, rows[i])
     job.n_slots = n_slots
-    job.work += n_rows * (1 + depth * n_columns // 64)
     for side in range(job.n_sides):
         start = side * n_columns  # side 0 holds the whole diagonal block
         if start == n_rows:

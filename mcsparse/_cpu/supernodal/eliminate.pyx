@@ -20,7 +20,7 @@ from libc.string cimport memset
 from mcsparse._cpu.banded.vector cimport (LANES, bits_and_not, greater, lane, load,
                                           select, splat, store, vector)
 from mcsparse._cpu.parallel.atomics cimport (add_fetch, compare_exchange, exchange, load_acquire,
-                                             store_release, take_ticket, yield_core)
+                                             prefetch, store_release, take_ticket, yield_core)
 from mcsparse._cpu.supernodal.dense cimport SOLVE_ROWS, solve_tile, subtract_product
 from mcsparse._cpu.supernodal.layout cimport (MAX_SPAN, Panel, address, integers, prefetch_lines,
                                               triangle)
@@ -121,6 +121,10 @@ cdef int apply_updates(Job* job, Py_ssize_t panel) except -1 nogil:
         while count:
             count -= 1
             update = job.ready[count]
+            if count > 1:
+                prefetch(&job.panels[job.ready[count - 2].panel])
+            if count:
+                prefetch_update(job, job.ready[count - 1])
             apply_update(job, update)
             update.next, job.spare_updates = job.spare_updates, update
             if job.work > WORK_PER_SIGNAL_CHECK and not may_go_on(job):
