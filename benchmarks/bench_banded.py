@@ -93,9 +93,10 @@ def pentapy_loop(arrays):
 def thomas(dl, d, du, B, x):
     """What users write: one unpivoted system after another, on all threads."""
     m = B.shape[1]
-    for start in numba.prange((len(B) + 63) // 64):
+    share = min(64, (len(B) + 7) // 8)
+    for start in numba.prange((len(B) + share - 1) // share):
         upper = np.empty(m, B.dtype)
-        for s in range(64 * start, min(64 * start + 64, len(B))):
+        for s in range(share * start, min(share * (start + 1), len(B))):
             c = y = B.dtype.type(0)
             for i in range(m):
                 inverse = 1 / (d[s, i] - dl[s, i] * c)
@@ -143,23 +144,24 @@ def ratio(peer, time):
 def batches():
     print_header(
         "Tridiagonal batches, 4 million unknowns (ms)",
-        *("m", "axis", "pivot", "1 worker", "qr", "nopivot", "Numba", "gtsv", "floor"),
-        *("Numba / pivot", "gtsv / pivot", "qr / pivot"),
+        *("m", "axis", "dominant", "1 worker", "pivot", "qr", "Numba", "gtsv", "floor"),
+        *("Numba / dominant", "gtsv / dominant", "gtsv / pivot"),
     )
-    for m in (60, 250, 2000):
+    for m in (60, 250, 2000, 100_000):
         for axis in (-1, 0):
             arrays = problem(3, (UNKNOWNS // m, m) if axis else (m, UNKNOWNS // m))
+            hard = [arrays[0], arrays[1] - 4.5, *arrays[2:]]
             t = timed(
-                pivot=ours(arrays, axis),
+                dominant=ours(arrays, axis),
                 one=ours(arrays, axis, workers=1),
-                qr=ours(arrays, axis, method="qr"),
-                nopivot=ours(arrays, axis, method="nopivot"),
+                pivot=ours(hard, axis),
+                qr=ours(hard, axis, method="qr"),
                 numba=numba and numba_thomas(arrays, axis),
                 gtsv=lapack_solve(*joined(arrays, axis)),
                 floor=floor(arrays),
             )
-            ratios = [ratio(t[name], t["pivot"]) for name in ("numba", "gtsv", "qr")]
-            print_row(m, axis, *t.values(), *ratios)
+            ratios = [ratio(t[name], t["dominant"]) for name in ("numba", "gtsv")]
+            print_row(m, axis, *t.values(), *ratios, ratio(t["gtsv"], t["pivot"]))
 
 
 def compare(title, rows):
@@ -195,10 +197,13 @@ def tridiagonal_rows():
 def pentadiagonal_rows():
     arrays = problem(5, (16_384, 250))
     peer = pentapy and pentapy_loop(arrays)
+    yield "16,384 x 250", partial(ours, arrays, -1), "pentapy", peer
+    hard = [*arrays[:2], arrays[2] - 7.5, *arrays[3:]]
     for method in ("pivot", "qr"):
-        yield f"16,384 x 250, {method}", partial(ours, arrays, -1, method=method), "pentapy", peer
+        label = f"16,384 x 250, needs pivoting, {method}"
+        yield label, partial(ours, hard, -1, method=method), "pentapy", peer
     interleaved = [array.T.copy() for array in arrays]
-    yield "250 x 16,384, pivot", partial(ours, interleaved), "pentapy", peer
+    yield "250 x 16,384", partial(ours, interleaved), "pentapy", peer
     for m in (10**6, 100):
         arrays = problem(5, m)
         label = f"One system, m = {m:,}"
@@ -227,6 +232,118 @@ def factor_rows():
             name,
             peer,
         )
+
+
+def band_problem(batch, half_bandwidth, m, dominant=True):
+    """SciPy's `ab` and `b`."""
+    ab = rng.uniform(-1, 1, (*batch, 2 * half_bandwidth + 1, m))
+    ab[..., half_bandwidth, :] += dominant * 3 * half_bandwidth
+    return ab, rng.uniform(-1, 1, (*batch, m, 1) if batch else m)
+
+
+def beside_scipy(label, ab, b):
+    """A row for `compare`. SciPy loops over a batch, here in a way that all its releases take."""
+    widths = (ab.shape[-2] // 2,) * 2
+    pairs = list(zip(ab, b, strict=True)) if ab.ndim > 2 else [(ab, b)]
+
+    def make(**options):
+        call = partial(mcsparse.solve_banded, widths, ab, b, **options)
+        x, expected = call()[-1] if ab.ndim > 2 else call(), solve_banded(widths, *pairs[-1])
+        assert abs(x - expected).max() < 1e-7 * abs(expected).max()
+        return call
+
+    return label, make, "solve_banded", lambda: [solve_banded(widths, *pair) for pair in pairs]
+
+
+def band_rows():
+    for half in (3, 5, 10):
+        for dominant in (True, False):
+            label = f"2,000 x 500, half-bandwidth {half}{', needs pivoting' * (not dominant)}"
+            yield beside_scipy(label, *band_problem((2000,), half, 500, dominant))
+        ab, B = band_problem((), half, 500)[0], rng.uniform(-1, 1, (500, 2000))
+        yield beside_scipy(f"One matrix, 500 x 2,000, half-bandwidth {half}", ab, B)
+    for half, m in [
+        (3, 100),
+        (3, 10**5),
+        (7, 1000),
+        (7, 10**5),
+        (30, 100),
+        (30, 10**4),
+        (150, 2000),
+    ]:
+        for dominant in (True, False)[: 1 + (m >= 10**4)]:
+            label = f"One system, m = {m:,}, half-bandwidth {half}"
+            yield beside_scipy(
+                label + ", needs pivoting" * (not dominant), *band_problem((), half, m, dominant)
+            )
+
+
+def block_thomas(dl, d, du, B, x):
+    """Block elimination without any pivoting, one system after another, on all threads."""
+    _, m, p = B.shape
+    for start in numba.prange((len(B) + 15) // 16):
+        upper, pivot = np.zeros((m + 1, p, p)), np.empty((p, p))
+        for s in range(16 * start, min(16 * start + 16, len(B))):
+            for i in range(m):
+                C, y = upper[i + 1], x[s, i]
+                for r in range(p):
+                    y[r] = B[s, i, r]
+                    for c in range(p):
+                        pivot[r, c], C[r, c] = d[s, i, r, c], du[s, i, r, c]
+                    for k in range(p if i else 0):
+                        y[r] -= dl[s, i, r, k] * x[s, i - 1, k]
+                        for c in range(p):
+                            pivot[r, c] -= dl[s, i, r, k] * upper[i, k, c]
+                for k in range(p):
+                    inverse = 1 / pivot[k, k]
+                    y[k] *= inverse
+                    for c in range(p):
+                        pivot[k, c] *= inverse
+                        C[k, c] *= inverse
+                    for r in range(p):
+                        if r != k:
+                            factor = pivot[r, k]
+                            y[r] -= factor * y[k]
+                            for c in range(p):
+                                pivot[r, c] -= factor * pivot[k, c]
+                                C[r, c] -= factor * C[k, c]
+            for i in range(m - 2, -1, -1):
+                for r in range(p):
+                    for c in range(p):
+                        x[s, i, r] -= upper[i + 1, r, c] * x[s, i + 1, c]
+    return x
+
+
+if numba:
+    block_thomas = numba.njit(
+        block_thomas, parallel=True, error_model="numpy", fastmath={"contract"}
+    )
+
+
+def blocks():
+    print_header(
+        "2,000 block-tridiagonal systems of 100 points (ms)",
+        *("p", "mcsparse", "1 worker", "needs pivoting", "Numba", "floor"),
+        *("Numba / mcsparse", "Numba / needs pivoting"),
+    )
+    for p in (2, 3, 5, 8):
+        dl, hard, du = rng.uniform(-1, 1, (3, 2000, 100, p, p))
+        d, B = hard + 4 * p * np.eye(p), rng.uniform(-1, 1, (2000, 100, p))
+        solve = partial(mcsparse.solve_block_tridiagonal, axis=1)
+        for main in d, hard:
+            x = solve(dl, main, du, B)[-1, ..., None]
+            row = dl[-1, 1:-1] @ x[:-2] + main[-1, 1:-1] @ x[1:-1] + du[-1, 1:-1] @ x[2:]
+            assert abs(row[..., 0] - B[-1, 1:-1]).max() < 1e-12 * abs(x).max()
+        if numba:
+            assert np.allclose(block_thomas(dl, d, du, B, np.empty_like(B)), solve(dl, d, du, B))
+        t = timed(
+            all=partial(solve, dl, d, du, B),
+            one=partial(solve, dl, d, du, B, workers=1),
+            hard=partial(solve, dl, hard, du, B),
+            numba=numba and (lambda a=(dl, d, du, B): block_thomas(*a, np.empty_like(a[-1]))),
+            floor=floor([B, dl, d, du]),
+        )
+        print_row(p, *t.values(), *(ratio(t["numba"], t[name]) for name in ("all", "hard")))
 
 
 def variants(count):
@@ -280,6 +397,8 @@ SECTIONS = {
     "tridiagonal": lambda: compare("Tridiagonal (ms)", tridiagonal_rows()),
     "pentadiagonal": lambda: compare("Pentadiagonal (ms)", pentadiagonal_rows()),
     "factors": lambda: compare("BandedFactor.solve (ms)", factor_rows()),
+    "bands": lambda: compare("Any bandwidth (ms)", band_rows()),
+    "blocks": blocks,
     "corners3": partial(corners, 3),
     "corners5": partial(corners, 5),
     "memory": memory,

@@ -40,7 +40,8 @@ def band_of(
         diagonals[k] = xp.broadcast_to(diagonals[k], (*own, m, *point, *point))
     if point == (1,):
         diagonals = [each[..., 0, 0] for each in diagonals]
-    band = Band(tuple(diagonals), m, periodic, method, kind.lower, point[0] if point else 1)
+    fields = tuple(diagonals), m, periodic, method, kind.lower, point[0] if point else 1
+    band = tuple.__new__(Band, fields)  # in half the time of `Band(...)`
     return _from_columns(xp, band) if kind.by_columns else band
 
 

@@ -16,6 +16,7 @@ change of one unit of rounding in each entry can change the largest unknown by i
 It takes another solve, so back ends only screen for it, and review.py judges what they report.
 """
 
+import functools
 from typing import NamedTuple, Protocol, cast
 
 import numpy as np
@@ -114,6 +115,7 @@ class BandedKernels(Protocol):
         """The factors. They may keep `band`, whose arrays never change."""
 
 
+@functools.cache
 def banded_kernels(backend: Backend) -> BandedKernels:
     """The banded solvers of `backend`."""
     return cast(BandedKernels, backend.kernels("banded"))

@@ -64,21 +64,28 @@ _cached_options = functools.lru_cache(maxsize=64, typed=True)(_options)
 
 def solve(kind: Kind, backend: Backend, arrays: list[Array], options: Options, out: Any) -> Array:
     """Solve for any kind of band. `arrays` holds the diagonals, then the right-hand side."""
-    axis, method, periodic, trans, errors, workers, _, _ = options
-    layout = shapes.check_solve(kind, tuple([array.shape for array in arrays]), axis, periodic)
+    sizes = tuple([array.shape for array in arrays])
+    layout = shapes.check_solve(kind, sizes, options.axis, options.periodic)
     xp, B = backend.xp, arrays.pop()
     result, B = (xp.empty_like(B), B) if out is None else take_out(backend, out, B)
     if B.size:
         if out is not None:
             arrays = [separate(backend, diagonal, result) for diagonal in arrays]
-        band = arrange.band_of(xp, kind, layout, arrays, periodic, method)
-        check_alignment(backend, kind, band, errors)
+        band = arrange.band_of(xp, kind, layout, arrays, options.periodic, options.method)
+        check_alignment(backend, kind, band, options.errors)
         B, X = (B, result) if B.ndim == 1 else arrange.vectors(B, result, layout.axis, layout.point)
-        solved = arrange.to_solve(xp, band, trans)
-        status = banded_kernels(backend).solve(solved, B, X, workers, errors == "raise")
-        if status is not None:
-            conclude(backend, kind, band, B, X, status, options)
+        solve_band(kind, backend, band, B, X, options)
     return result if out is None else out
+
+
+def solve_band(
+    kind: Kind, backend: Backend, band: Band, B: Array, X: Array, options: Options
+) -> None:
+    """Solve a problem that is in the form of band.py, but for its transposition."""
+    solved = arrange.to_solve(backend.xp, band, options.trans)
+    status = banded_kernels(backend).solve(solved, B, X, options.workers, options.errors == "raise")
+    if status is not None:
+        conclude(backend, kind, band, B, X, status, options)
 
 
 def conclude(
@@ -111,21 +118,24 @@ def check_alignment(backend: Backend, kind: Kind, band: Band, errors: str) -> No
         arrange.refuse_column_alignment(band)
 
 
-def plain_arrays(values: Sequence[Any], out: Any) -> tuple[Backend, list[Array]] | None:
+def known_backend(array: Any) -> Backend | None:
+    """The back end of `array`, if one of its class has been here before."""
+    return _BACKEND_OF_CLASS.get(type(array))
+
+
+def plain_arrays(backend: Backend, values: Sequence[Any], out: Any) -> list[Array] | None:
     """As `as_arrays`, for the usual call only: tiny solves would spend most of their time there."""
-    kind = type(values[-1])
-    backend = _BACKEND_OF_CLASS.get(kind)
-    if not (backend and (out is None or type(out) is kind)):
+    kind, dtype, arrays = type(values[-1]), values[-1].dtype, []
+    if dtype not in _VALUE_DTYPES or not (out is None or type(out) is kind):
         return None
-    dtype, arrays = values[-1].dtype, []
     for value in values:
         if type(value) is kind and value.dtype is dtype:
             arrays.append(value)
-        elif (type(value) is float or type(value) is int) and dtype in _VALUE_DTYPES:
+        elif type(value) is float or type(value) is int:
             arrays.append(convert(backend, value, dtype))
         else:
             return None
-    return (backend, arrays) if dtype in _VALUE_DTYPES else None
+    return arrays
 
 
 def as_arrays(

@@ -44,6 +44,7 @@ class BandedFactor(Stored, tag="banded"):
     array([1., 2., 3.])
     """
 
+    _labels: Sequence[labels.Labels] = ()  # of the diagonals of a batch; not pickled
     __array_ufunc__ = None  # so that NumPy leaves ``x @ factor`` to `__rmatmul__`
 
     @capturable
@@ -55,7 +56,8 @@ class BandedFactor(Stored, tag="banded"):
         backend, arrays = driver.as_arrays(kind.names, values)
         sizes = tuple([each.shape for each in arrays])
         layout = shapes.check_factor(kind, sizes, options.axis, options.periodic)
-        labels.check_dimensions(kind, diagonals, layout.axis, len(layout.batch) + 1)
+        named = labels.check_dimensions(kind, diagonals, layout.axis, len(layout.batch) + 1)
+        self._labels = named if layout.batch else []
         copies = [driver.copy(backend, array, array.dtype) for array in arrays]
         band = arrange.band_of(backend.xp, kind, layout, copies, options.periodic, options.method)
         if layout.m and 0 not in layout.batch:
@@ -97,7 +99,6 @@ class BandedFactor(Stored, tag="banded"):
         stored = sum(arrange.distinct(diagonal).nbytes for diagonal in self._band.diagonals)
         return stored + sum(each.nbytes for each in list(self._factorizations.values()))
 
-    @capturable
     def solve(self, B: Any, *, axis: int | None = None, trans: str = "N", out: Any = None) -> Array:
         """Solve ``A @ X = B`` for each matrix `A` of the factor.
 
@@ -124,16 +125,23 @@ class BandedFactor(Stored, tag="banded"):
         SingularMatrixError
             If a system fails, unless the factor was made with ``errors="nan"``.
         """
-        check_choice(trans, "trans", ("N", "T", "H"))
-        axis = shapes.check_axis(axis)
+        if type(trans) is not str or trans != "N":
+            check_choice(trans, "trans", ("N", "T", "H"))
+        solve = BandedFactor._solve if self._backend is CPU else BandedFactor._solve_on_device
+        return solve(self, B, axis if axis is None else shapes.check_axis(axis), trans, out)
+
+    def _solve(self, B: Any, axis: int | None, trans: str, out: Any) -> Array:
         backend, dtype, layout, options = self._backend, self.dtype, self._layout, self._options
         is_stacked = self._stacked and axis is None
         if is_stacked:
-            has_columns = np.ndim(B) > 1
+            has_columns = len(shapes.shape_of(B)) > 1
             B, axis = ordered_form.stacked_vectors(layout.batch, layout.m, B), -1 - has_columns
             is_stacked = has_columns and bool(layout.batch)
         kind = type(self.failed)
         if not (type(B) is kind and B.dtype is dtype and (out is None or type(out) is kind)):
+            if labels.is_labelled(B) and self._labels and not self._stacked:
+                place = shapes.check_factor_solve(layout, options.axis, B.shape, axis)
+                labels.check_against(self._labels, layout.axis, B, place, len(layout.point))
             B = labels.unlabelled(B)
             if not lazy.is_lazy(B):
                 B = as_array(B, "B", backend_of(factor=self.failed, B=B, out=out))
@@ -148,13 +156,15 @@ class BandedFactor(Stored, tag="banded"):
             (backend.xp.empty_like(B), B) if out is None else driver.take_out(backend, out, B)
         )
         if B.size:
-            B, X = arrange.vectors(B, result, axis, layout.point)
+            B, X = (B, result) if B.ndim == 1 else arrange.vectors(B, result, axis, layout.point)
             factorization = self._factorization(dtype, trans)
             status = factorization.solve(B, X, options.workers, options.errors == "raise")
             if status is not None:
                 band, options = self._matrices(dtype), options._replace(trans=trans)
                 driver.conclude(backend, self._kind, band, B, X, status, options)
         return result if out is None else out
+
+    _solve_on_device = capturable(_solve)
 
     def _solve_afresh(self, B: Any, axis: int | None, trans: str, out: Any, stacked: bool) -> Any:
         """Give each part of `B` its share of the matrices, which are smaller than their factors."""

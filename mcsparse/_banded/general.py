@@ -82,14 +82,17 @@ def solve_banded(
     """
     check_flag(overwrite_ab, "overwrite_ab")
     check_flag(overwrite_b, "overwrite_b")
-    if axis is None:
-        kind, operands, axis = ordered_form.stacked_system(l_and_u, ab, b)
-    else:
-        kind, operands = ordered_form.rows(l_and_u, ab)
-        operands.append(b)
     options = check_options(axis, method, periodic, trans, errors, workers)
     if not check_flag(check_finite, "check_finite"):
         options = options._replace(check_finite=False)
+    if axis is None and out is None and not periodic and ordered_form.is_plain(l_and_u, ab, b):
+        return ordered_form.solve_plain(l_and_u, ab, b, options)
+    if axis is None:
+        kind, operands, axis = ordered_form.stacked_system(l_and_u, ab, b)
+        options = options._replace(axis=axis)
+    else:
+        kind, operands = ordered_form.rows(l_and_u, ab)
+        operands.append(b)
     return dispatch.solve(kind, tuple(operands), options, out)
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from mcsparse._banded.shapes import Kind
 
@@ -17,37 +17,62 @@ def unlabelled(value: Any) -> Any:
     return value.data if is_labelled(value) else value
 
 
-def check_dimensions(kind: Kind, operands: Sequence[Any], axis: int, ndim: int) -> None:
-    """Refuse diagonals and a right-hand side whose names conflict, over `ndim` outer axes."""
-    placed = {}
+class Labels(NamedTuple):
+    """What an operand calls the axes of a call."""
+
+    name: str
+    dims: tuple[Any, ...]
+    axes: dict[int, Any]  # the dimension of each axis
+    sizes: dict[Any, int]
+    coordinates: dict[Any, Any]
+
+    @classmethod
+    def of(cls, name: str, value: Any, axes: dict[int, Any]) -> "Labels":
+        return cls(name, value.dims, axes, dict(value.sizes), dict(getattr(value, "indexes", {})))
+
+
+def check_dimensions(kind: Kind, operands: Sequence[Any], axis: int, ndim: int) -> list[Labels]:
+    """The labels of diagonals and any right-hand side, checked over `ndim` outer axes."""
+    found = []
     for name, value in zip((*kind.names, "B"), operands, strict=False):
         if is_labelled(value):
             outer = value.dims[: value.ndim - kind.blocks * (1 if name == "B" else 2)]
-            placed[name] = value, dict(enumerate(outer, 0 if len(outer) == ndim else axis))
-    refuse_conflicts(placed, axis)
+            axes = dict(enumerate(outer, 0 if len(outer) == ndim else axis))
+            found.append(Labels.of(name, value, axes))
+    refuse_conflicts(found, axis)
+    return found
 
 
-def refuse_conflicts(placed: dict[str, tuple[Any, dict[int, Any]]], axis: int) -> None:
-    """`placed` has each operand, and the name that it gives to each axis of the call.
+def check_against(
+    diagonals: Sequence[Labels], own_axis: int, B: Any, axis: int, point_axes: int
+) -> None:
+    """Check a right-hand side with systems along `axis` against the diagonals of a factor."""
+    batch = list(B.dims[: B.ndim - point_axes])
+    system = batch.pop(axis)
+    count = max(len(each.axes) for each in diagonals) - 1
+    dims = batch[len(batch) - count :]  # broadcasting lines up the last batch axes
+    axes = (
+        dict(enumerate([*dims[:own_axis], system, *dims[own_axis:]]))
+        if count
+        else {own_axis: system}
+    )
+    refuse_conflicts([*diagonals, Labels.of("B", B, axes)], own_axis)
 
-    The system `axis` may have several names, since off-diagonals often lie on a staggered grid.
-    """
-    for (name, (a, own)), (other_name, (b, other)) in itertools.combinations(placed.items(), 2):
-        for (k, dim), (j, other_dim) in itertools.product(own.items(), other.items()):
-            is_batch = k == j != axis and a.sizes[dim] > 1 and b.sizes[other_dim] > 1
-            if k != j if dim == other_dim else is_batch:
+
+def refuse_conflicts(operands: Sequence[Labels], axis: int) -> None:
+    """The system `axis` may have several names: off-diagonals often lie on a staggered grid."""
+    for a, b in itertools.combinations(operands, 2):
+        for (k, dim), (j, other) in itertools.product(a.axes.items(), b.axes.items()):
+            is_batch = k == j != axis and a.sizes[dim] > 1 and b.sizes[other] > 1
+            if k != j if dim == other else is_batch:
                 raise ValueError(
-                    f"{name} has dimensions {a.dims} and {other_name} has {b.dims}, but axes are "
+                    f"{a.name} has dimensions {a.dims} and {b.name} has {b.dims}, but axes are "
                     f"matched by position, and the systems run along axis {axis}; give them one "
                     "order with transpose or broadcast_like, or call through xarray.apply_ufunc"
                 )
-            if is_batch and not _same_coordinates(a, b, dim):
+            both = is_batch and dim in a.coordinates and dim in b.coordinates
+            if both and not a.coordinates[dim].equals(b.coordinates[dim]):
                 raise ValueError(
-                    f"{name} and {other_name} have different coordinates along {dim!r}; "
+                    f"{a.name} and {b.name} have different coordinates along {dim!r}; "
                     "line them up with xarray.align or reindex_like"
                 )
-
-
-def _same_coordinates(a: Any, b: Any, dim: Any) -> bool:
-    first, second = (getattr(each, "indexes", {}).get(dim) for each in (a, b))
-    return first is None or second is None or first.equals(second)

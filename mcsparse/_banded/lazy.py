@@ -29,7 +29,7 @@ def solve(kind: Kind, operands: Sequence[Any], options: Options, out: Any) -> An
         raise TypeError("out cannot be used with Dask arrays, which are immutable; use the result")
     names = (*kind.names, "B")
     operands = [check_operand(value, name) for name, value in zip(names, operands, strict=True)]
-    sizes = tuple(np.shape(value) for value in operands)
+    sizes = tuple(map(shapes.shape_of, operands))
     axis, _, batch, point, _ = shapes.check_solve(kind, sizes, options.axis, options.periodic)
     dtype = value_dtype(*[getattr(value, "dtype", value) for value in operands])
     B = operands[-1]
@@ -38,10 +38,10 @@ def solve(kind: Kind, operands: Sequence[Any], options: Options, out: Any) -> An
 
     batch_axes = [k for k in range(len(batch) + 1) if k != axis]
     indices = [
-        _index(k, np.ndim(value), len(point) * (1 if name == "B" else 2), batch_axes)
-        for k, (name, value) in enumerate(zip(names, operands, strict=True))
+        _index(k, len(sizes[k]), len(point) * (1 if name == "B" else 2), batch_axes)
+        for k, name in enumerate(names)
     ]
-    chunks = {k: (B.shape[k],) for k in batch_axes}
+    chunks: dict[int, tuple[int, ...]] = {k: (B.shape[k],) for k in batch_axes}
     for name, value, index in zip(names, operands, indices, strict=True):
         if is_lazy(value):
             _check_one_chunk(value, name, axis, len(point))

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from mcsparse._arguments import as_array, check_count
-from mcsparse._backends import backend_of
-from mcsparse._banded import labels, lazy
-from mcsparse._banded.shapes import Kind, Shape
+from mcsparse._arguments import VALUE_DTYPES, as_array, check_count
+from mcsparse._backends import CPU, backend_of
+from mcsparse._banded import driver, labels, lazy
+from mcsparse._banded.band import Band
+from mcsparse._banded.shapes import Kind, Shape, shape_of
 
 
 def half_bandwidths(l_and_u: Any) -> tuple[int, int]:
@@ -29,6 +30,25 @@ def half_bandwidths(l_and_u: Any) -> tuple[int, int]:
 def kind(lower: int, upper: int) -> Kind:
     """The rows of `ab`, from the last to the first."""
     return Kind(tuple(f"ab[{k}]" for k in range(lower + upper, -1, -1)), lower, by_columns=True)
+
+
+def is_plain(l_and_u: Any, ab: Any, b: Any) -> bool:
+    """Whether this is SciPy's usual call: one contiguous matrix, and nothing to convert."""
+    if not (type(ab) is type(b) is np.ndarray and ab.dtype is b.dtype and 0 < b.ndim < 3):
+        return False
+    lower, upper = half_bandwidths(l_and_u)
+    fits = ab.shape == (lower + upper + 1, len(b))
+    return fits and b.size > 0 and ab.flags.c_contiguous and ab.dtype in VALUE_DTYPES
+
+
+def solve_plain(l_and_u: Any, ab: np.ndarray, b: np.ndarray, options: driver.Options) -> np.ndarray:
+    """Cutting each row of `ab` takes longer than a small solve. One skewed view aligns them all."""
+    (lower, upper), m, item = half_bandwidths(l_and_u), len(b), ab.itemsize
+    lowest = ((lower + upper) * m - lower) * item
+    skewed = np.ndarray(ab.shape, ab.dtype, ab, lowest, ((1 - m) * item, item))
+    band, x = Band(tuple(skewed), m, False, options.method, lower), np.empty_like(b)
+    driver.solve_band(kind(lower, upper), CPU, band, b.T, x.T, options)
+    return x
 
 
 def rows(l_and_u: Any, ab: Any) -> tuple[Kind, list[Any]]:
@@ -61,10 +81,12 @@ def stacked_system(l_and_u: Any, ab: Any, b: Any) -> tuple[Kind, list[Any], int]
     B = stacked_vectors(shape[:-1], shape[-1], b)
     if len(shape) == 1:
         return own, [*diagonals, B], max(B.ndim - 2, 0)
-    has_columns = np.ndim(b) > 1
+    has_columns = len(shape_of(b)) > 1
     if labels.is_labelled(ab) and labels.is_labelled(b):
-        names = {"ab": (ab, ab.dims[:-2]), "b": (b, b.dims[:-2])}
-        placed = {k: (v, dict(enumerate(dims[::-1]))) for k, (v, dims) in names.items()}
+        placed = [
+            labels.Labels.of(name, each, dict(enumerate(each.dims[-3::-1])))
+            for name, each in (("ab", ab), ("b", b))
+        ]
         labels.refuse_conflicts(placed, -1 - has_columns)
     index = (None,) * (B.ndim - has_columns - len(shape)) + (...,) + (None,) * has_columns
     return own, [*(each[index] for each in diagonals), B], B.ndim - 1 - has_columns

@@ -4,6 +4,8 @@ import functools
 import operator
 from typing import Any, NamedTuple
 
+import numpy as np
+
 Shape = tuple[int, ...]
 
 
@@ -33,6 +35,11 @@ class Layout(NamedTuple):
     batch: Shape
     point: Shape  # `(p,)` for blocks, else empty
     constant: tuple[int, ...]  # the diagonals with one entry along the system axis for all rows
+
+
+def shape_of(value: Any) -> Shape:
+    """`numpy.shape`, which Dask's arrays refuse under query planning."""
+    return tuple(value.shape) if hasattr(value, "shape") else np.shape(value)
 
 
 def check_axis(axis: Any) -> int | None:

@@ -38,6 +38,14 @@ class Problem:
     def with_entries(self, entries):
         return replace(self, entries=entries.astype(self.entries.dtype))
 
+    def with_pivots_moved(self, points):
+        """With the main diagonal's entries moved aside at each of the `points` and the next."""
+        entries, main = self.entries.copy(), self.lower
+        for i in points:
+            entries[[main, main + 1], :, i] = entries[[main + 1, main], :, i]
+            entries[[main, main - 1], :, i + 1] = entries[[main - 1, main], :, i + 1]
+        return self.with_entries(entries)
+
     def matrix(self, system, trans="N"):
         """One of the matrices, sparse and in double precision."""
         entries = self.entries[:, system % self.entries.shape[1]]
@@ -51,22 +59,32 @@ class Problem:
         return {"N": A, "T": A.T, "H": A.T.conj()}[trans].tocsr()
 
     def times(self, x, trans="N"):
-        shared = self.entries.shape[1] == 1 and [self.matrix(0, trans)] * len(x)
-        matrices = shared or [self.matrix(k, trans) for k in range(len(x))]
-        return np.reshape([A @ each.ravel() for A, each in zip(matrices, x, strict=True)], x.shape)
+        """The products, in double precision."""
+        m, total = x.shape[1], 0
+        x = x.astype(np.result_type(x, np.float64))
+        for offset, blocks in zip(self.offsets, self.entries, strict=True):
+            columns = np.arange(m) + offset
+            blocks = blocks * (self.periodic | (columns == columns % m))[:, None, None]
+            if trans == "N":
+                total += (blocks * x[:, columns % m, None]).sum(-1)
+            else:
+                blocks = blocks.conj() if trans == "H" else blocks
+                total += np.roll((blocks * x[..., None]).sum(-2), offset, 1)
+        return total
 
     def lapack(self, system, b, trans="N"):
         """LAPACK's solution of one system with its rows equilibrated, in the problem's dtype."""
         A, (m, p) = self.matrix(system, trans), b.shape
-        scales = 1 / abs(A).max(axis=1).toarray().ravel()
+        scales = 1 / np.maximum.reduceat(abs(A.data), A.indptr[:-1])
         points = np.arange(m)
         if self.periodic:  # from both ends by turns, which leaves a plain band
             points = np.stack([points, points[::-1]], 1).ravel()[:m]
         order = (points[:, None] * p + np.arange(p)).ravel()
-        A = (scipy.sparse.diags_array(scales) @ A).tocsr()[order][:, order].tocoo()
-        width = int(abs(A.row - A.col).max(initial=0))
+        A, place = A.tocoo(), np.argsort(order)
+        rows, columns = place[A.row], place[A.col]
+        width = int(abs(rows - columns).max())
         ab = np.zeros((2 * width + 1, m * p), b.dtype)
-        ab[width + A.row - A.col, A.col] = A.data
+        ab[width + rows - columns, columns] = A.data * scales[A.row]
         x = np.empty(m * p, b.dtype)
         rhs = (scales * b.ravel())[order].astype(b.dtype)
         x[order] = scipy.linalg.solve_banded((width, width), ab, rhs)

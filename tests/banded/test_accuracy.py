@@ -27,7 +27,7 @@ class Case(NamedTuple):
     def draw(cls, rng, methods):
         """A random dominant problem, of a shape that takes a random path."""
         (widths, p), dtype = STENCILS[rng.integers(len(STENCILS))], rng.choice(list("dddfDF"))
-        path = rng.choice(["short", "batch", "shared", "long"], p=[0.5, 0.38, 0.1, 0.02])
+        path = rng.choice(["short", "batch", "shared", "long"], p=[0.55, 0.39, 0.045, 0.015])
         systems, m = {
             "short": (1, rng.integers(2, 200)),
             "batch": (rng.integers(2, 20), rng.integers(2, 70)),
@@ -83,12 +83,17 @@ def test_error_is_near_lapacks_on_equilibrated_rows(solver, kind):
         shape, eps = problem.entries.shape[1:-1], np.finfo(problem.entries.dtype).eps
         trans, scales = options["trans"], 1
         if kind == "not dominant":  # yet well conditioned: the rows of a dominant matrix, shuffled
-            problem = _with_rows_exchanged(rng, problem)
+            points = np.arange(0, shape[1] - 1, 2 if shape[1] < 2000 else 14)
+            problem = problem.with_pivots_moved(points[rng.random(len(points)) < 0.7])
         if kind in ("penalty rows", "contrasts"):
             problem = diffusion(rng, problem, -np.log10(eps) / 4 * (kind == "contrasts"))
             size = abs(problem.entries).max((0, -1))
             held = (rng.random(shape) < 0.06) | (np.arange(shape[1]) % 17 == 1)[:, None]
             problem = with_added_diagonal(problem, size * (1e-2 + held * 10 ** rng.uniform(4, 20)))
+            if options["method"] != "nopivot" and rng.random() < 0.6:  # no longer dominant
+                entries, i = problem.entries.copy(), 17 * rng.integers(1 + (shape[1] - 1) // 17)
+                entries[problem.lower + 1, :, i] = 3 * entries[problem.lower, :, i]
+                problem = problem.with_entries(entries)
         # Rows scaled in A are unknowns scaled in its transpose, whose error is then measured so.
         unscaled = problem
         if kind != "penalty rows":
@@ -105,16 +110,6 @@ def test_error_is_near_lapacks_on_equilibrated_rows(solver, kind):
             error(x * unit, expected * unit) for unit in (1, 1 / scales)[: 1 + (trans != "N")]
         ]
         assert np.min(errors, 0).max() <= limit, (seed, problem.entries.shape, options)
-
-
-def _with_rows_exchanged(rng, problem):
-    """Move the large entries off the diagonal, in pairs of neighbouring points."""
-    entries, main = problem.entries.copy(), problem.lower
-    for i in range(0, entries.shape[2] - 1, 2 if entries.shape[2] < 2000 else 14):
-        if rng.random() < 0.7:
-            entries[[main, main + 1], :, i] = entries[[main + 1, main], :, i]
-            entries[[main, main - 1], :, i + 1] = entries[[main - 1, main], :, i + 1]
-    return problem.with_entries(entries)
 
 
 @pytest.mark.parametrize("kind", ["whole", "part"])
@@ -154,6 +149,7 @@ def penalised(diagonals, m, step, systems=()):
 DRIFT = 3 * np.sin(np.arange(24_000) / 300)
 
 
+@pytest.mark.parametrize("in_place", [False, True])
 @pytest.mark.parametrize(
     ("diagonals", "methods", "limit"),
     [
@@ -165,10 +161,11 @@ DRIFT = 3 * np.sin(np.arange(24_000) / 300)
         (penalised((-2.5, 2, 0.5), 100_000, 17), ["pivot", "qr"], 1e-13),
     ],
 )
-def test_penalty_rows(solver, diagonals, methods, limit, rng):
+def test_penalty_rows(solver, diagonals, methods, limit, in_place, rng):
     expected = 1 + rng.random(diagonals[0].shape)
     for method in methods:
-        x = solver.solve(diagonals, multiply(diagonals, expected), axis=-1, method=method)
+        B = solver.put(multiply(diagonals, expected))
+        x = solver.solve(diagonals, B, axis=-1, method=method, out=B if in_place else None)
         assert abs(x - expected).max() < limit
 
 

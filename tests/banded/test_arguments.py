@@ -113,3 +113,10 @@ def test_argument_errors_come_before_any_write(solver):
     with pytest.raises(ValueError, match="out has shape"):
         solver.solve((1, 4, 1), ones(4), out=out)
     assert (out == 7).all()
+
+
+@pytest.mark.parametrize("m", [1, 2, 3, 40])
+def test_length_one_is_constant_in_each_system(solver, reach, periodic, m, rng):
+    diagonals, B = random_band(rng, reach, (1, 5)), uniform(rng, (m, 5))
+    expected = dense_solve([each.T for each in diagonals], B.T, periodic).T
+    assert_close(solver.solve(diagonals, B, axis=0, periodic=periodic), expected)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import mcsparse
+from mcsparse._cpu.banded import overlap
 
 from .oracle import backward_error, random_band, uniform
 
@@ -45,8 +46,10 @@ def test_long_systems_in_odd_layouts(solver, reach, method, m, rng):
         each[max(-k, 0) : m - max(k, 0)] if k > -reach else each
         for k, each in enumerate(diagonals, -reach)
     ]
+    in_place = solver.put(B[::-1].copy()[::-1])  # which overlapping chunks cannot serve
     for x in (
         solver.solve(given, B, method=method),
+        solver.solve(given, in_place, method=method, out=in_place),
         solver.apply(solver.factor(given, method=method), B),
     ):
         assert backward_error(diagonals, x, B) < 4
@@ -66,3 +69,20 @@ def test_proportional_rows_cancel_exactly(each_isa, method, dtype, matrix):
     (a, b), (c, d) = np.array(matrix, dtype)
     with pytest.raises(mcsparse.SingularMatrixError):
         mcsparse.factor_tridiagonal([c], [a, d], [b], method=method)
+
+
+@pytest.mark.parametrize("shape", [(30_011,), (3, 9001), (9, 13_000)])
+@pytest.mark.parametrize("weak_rows", [0, 3000])
+def test_overlapping_chunks(each_isa, reach, dtype, shape, weak_rows, monkeypatch, rng):
+    """They serve where a disturbance decays. Here the sample may say so while it does not."""
+    taken, solve = [], overlap.solve
+    monkeypatch.setattr(overlap, "solve", lambda *all: taken.append(solve(*all)) or taken[-1])
+    diagonals, B = random_band(rng, reach, shape, dtype), uniform(rng, shape, dtype)
+    if weak_rows:
+        monkeypatch.setattr(overlap, "_halo", lambda *_: 60)
+        for k, each in enumerate(diagonals):
+            each[..., 2000 : 2000 + weak_rows] = 2 * reach + 0.001 if k == reach else -1
+    function = mcsparse.solve_tridiagonal if reach == 1 else mcsparse.solve_pentadiagonal
+    x = function(*diagonals, B, axis=-1)
+    assert taken == [not weak_rows]
+    assert backward_error(diagonals, x, B) < 4

@@ -1,5 +1,6 @@
 """Factor objects."""
 
+import doctest
 import pickle
 from pathlib import Path
 
@@ -21,6 +22,8 @@ def test_transposes(solver, reach, method, periodic, m, rng):
     for trans, matrix in {"N": A, "T": A.mT, "H": A.mT.conj()}.items():
         expected = np.linalg.solve(matrix, B[..., None])[..., 0]
         assert_close(solver.apply(factor, B, trans=trans), expected)
+        options = {"method": method, "periodic": periodic, "trans": trans}
+        assert_close(solver.solve(diagonals, B, axis=-1, **options), expected)
 
 
 @pytest.mark.parametrize("batch", [(1, 1), (5, 1), (1, 19), (5, 19)])
@@ -118,3 +121,17 @@ def test_stored_pickle_opens():
     assert factor.failed.tolist() == [False, True]
     assert_close(x[:, 0], [1, 2, 3, 4])
     assert np.isnan(x[:, 1]).all()
+
+
+def test_as_preconditioner_of_lobpcg(rng):
+    m = 200
+    A = scipy.sparse.diags_array([-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(m, m))
+    M = mcsparse.factor_tridiagonal(-1, np.full(m, 2.0), -1)
+    values, _ = scipy.sparse.linalg.lobpcg(A, rng.random((m, 3)), M=M, largest=False, maxiter=60)
+    np.testing.assert_allclose(values, 2 - 2 * np.cos(np.pi * np.arange(1, 4) / (m + 1)), 1e-5)
+
+
+def test_the_example_in_the_docstring_runs():
+    example = doctest.DocTestParser().get_doctest(mcsparse.BandedFactor.__doc__, {}, "", None, 0)
+    failed, tried = doctest.DocTestRunner().run(example)
+    assert tried > 0 == failed

@@ -94,3 +94,27 @@ def test_failed_factors(solver, reach, method, rng):
     with pytest.raises(SingularMatrixError) as caught:
         solver.apply(good, B)
     assert caught.value.systems.tolist() == [[3]]
+
+
+@pytest.mark.parametrize("trans", ["N", "T"])
+@pytest.mark.parametrize("shape", [(9,), (20, 9), (70_000,)])
+@pytest.mark.parametrize("which", range(4))
+def test_the_message_names_the_argument_and_the_row(solver, shape, which, trans, rng):
+    *diagonals, B = arrays = [*random_band(rng, 1, shape), uniform(rng, shape)]
+    arrays[which][..., 5] = np.nan if which % 2 else np.inf
+    cause = f"{['dl', 'd', 'du', 'B'][which]} holds {'NaN' if which % 2 else 'inf'} in row 5"
+    B = solver.put(B)
+    for out in None, B if solver.xp is np else None:
+        with pytest.raises(SingularMatrixError, match=cause) as caught:
+            solver.solve(diagonals, B, axis=-1, trans=trans, out=out)
+        assert "pivot" not in str(caught.value)
+
+
+def test_the_message_tells_an_overflow_from_a_singular_matrix(solver):
+    with pytest.raises(SingularMatrixError, match="overflows float32"):
+        solver.solve((0, np.float32([1, 1e-30]), 0), np.float32([1, 1e30]))
+
+
+def test_nopivot_refuses_a_tiny_pivot(each_isa, solver_on_host):
+    with pytest.raises(SingularMatrixError, match="needs pivoting"):
+        solver_on_host.solve(([1], [1e-20, 1], [1]), [1, 2], method="nopivot")

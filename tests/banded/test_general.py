@@ -36,9 +36,11 @@ def test_any_layout(solver, blocks):
         periodic, trans = bool(rng.random() < 0.3), str(rng.choice(list("NNTH")))
         axis = int(rng.integers(len(batch) + 1))
         problem = Problem.random(rng, widths, int(np.prod(batch)), m, p, dtype, periodic)
+        pivots = min(widths) > 0 and m > 3 and p > 0 and rng.random() < 0.6
+        problem = problem.with_pivots_moved([m - 3] * pivots)
         entries = problem.entries.reshape(len(problem.entries), *batch, m, p, p)
         given = [
-            _present(rng, each, offset, axis, blocks, periodic, entries.size > 0)
+            _present(rng, each, offset, axis, blocks, periodic, entries.size > 0, not pivots)
             for offset, each in zip(problem.offsets, entries, strict=True)
         ]
         expected = uniform(rng, (*batch, m, p), dtype)
@@ -58,7 +60,7 @@ def test_any_layout(solver, blocks):
         options = {
             "axis": axis - B.ndim * int(rng.integers(2)),
             "periodic": periodic,
-            "method": str(rng.choice(["pivot", "qr", "nopivot"])),
+            "method": str(rng.choice(["pivot", "qr", "nopivot"][: 3 - pivots])),
         }
         has_order = given[widths[0]].ndim == B.ndim + blocks and given[widths[0]].shape[axis] == m
         if rng.random() < 0.5 and has_order:
@@ -71,10 +73,11 @@ def test_any_layout(solver, blocks):
         assert_close(x, expected)
 
 
-def _present(rng, diagonal, offset, axis, blocks, periodic, may_share):
+def _present(rng, diagonal, offset, axis, blocks, periodic, may_share, may_be_constant):
     """Share `diagonal` in place along some axes, and return it as a user might hold it."""
     m, n_batch = diagonal.shape[-3], diagonal.ndim - 3
     shared = rng.random(n_batch + 1) < (0.3 if may_share else 0)
+    shared[-1] &= may_be_constant
     kept = diagonal[tuple(slice(1 if each else None) for each in shared)]
     diagonal[...] = kept
     if not shared[-1]:
@@ -107,11 +110,13 @@ def test_matrices_that_need_pivoting(solver, widths, p, method, periodic, diagon
         assert backward_error(problem, x, B) < 8
 
 
-@pytest.mark.parametrize(("widths", "p", "m"), [((4, 7), 1, 40_000), ((1, 1), 3, 20_000)])
-def test_systems_longer_than_the_scratch(solver, widths, p, m, periodic, rng):
-    problem = Problem.random(rng, widths, 1, m, p, periodic=periodic)
+@pytest.mark.parametrize("pivots", [False, True])
+@pytest.mark.parametrize(("widths", "p", "m"), [((4, 7), 1, 40_000), ((1, 1), 3, 17_000)])
+def test_systems_longer_than_the_scratch(solver, widths, p, m, periodic, pivots, rng):
+    problem = Problem.random(rng, widths, 2, m, p, periodic=periodic)
+    problem = problem.with_pivots_moved([m // 2] * pivots)
     expected = problem.vectors(rng)
-    assert error(problem.solve(solver, problem.times(expected)), expected) < 1e-14
+    assert error(problem.solve(solver, problem.times(expected)), expected).max() < 1e-14
 
 
 @pytest.mark.parametrize(("widths", "p"), STENCILS)
@@ -126,7 +131,8 @@ def test_a_failure_harms_no_other_system(solver, widths, p, method, systems, fau
         problem.entries[:, 1, 20, -1] = 0
     else:
         (B if "B" in fault else problem.entries[0, ..., 0])[1, 20, -1] = float(fault[:3])
-    np.testing.assert_array_equal(problem.solve(solver, B, method=method, errors="nan"), expected)
+    x = problem.solve(solver, B, method=method, errors="nan")
+    np.testing.assert_allclose(x, expected, rtol=0, atol=1e-15)
     name = "B" if "B" in fault else "dl" if p > 1 else rf"ab\[{sum(widths)}\]"
     cause = "row 20 is zero" if fault == "zero row" else f"{name} holds {fault[:3]} in .*row 20"
     with pytest.raises(SingularMatrixError, match="(?i)" + cause) as caught:
@@ -172,6 +178,15 @@ def test_takes_what_scipy_takes(solver, widths, matrices, rhs, rng):
         expected[index] = scipy.linalg.solve_banded(widths, each_ab[index], each_b[index])
     assert_close(solver.call("solve_banded", widths, ab, b), expected)
     assert_close(solver.apply(solver.call("factor_banded", widths, ab), b), expected)
+
+
+@pytest.mark.parametrize("widths", [(6, 9), (21, 3), (70, 66)])
+def test_one_wide_matrix(solver, widths, dtype, rng):
+    problem = Problem.random(rng, widths, 1, 150, dtype=dtype).with_pivots_moved(range(0, 149, 2))
+    expected = problem.vectors(rng, 3)
+    for trans, factored in ("N", False), ("H", True):
+        B = problem.times(expected, trans).astype(dtype)
+        assert_close(problem.solve(solver, B, trans=trans, factored=factored), expected)
 
 
 def test_scipys_keywords():

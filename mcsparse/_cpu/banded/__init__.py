@@ -1,12 +1,14 @@
-"""Banded solves on the CPU: by tiles of systems, from a stored factor, by partition or LAPACK."""
+"""Banded solves on the CPU: by tiles of systems, from a stored factor, in chunks or by columns."""
 
 import numpy as np
 
 from mcsparse._banded.band import FAILED, SOLVED, Band
-from mcsparse._cpu.banded import partition, tiles, wide
+from mcsparse._cpu.banded import overlap, partition, tiles, wide
 
 Array = np.ndarray
 
+_SMALL = 6000  # unknowns, below which a narrow band has only one way
+_WIDEST_OVERLAPPED = 16  # beyond, lanes along the columns are faster
 _FEWEST_SHARING = 8  # right-hand sides, and
 _SMALLEST_SHARED = 8192  # unknowns, that pay for recording their one matrix's factor
 _LONGEST_REPLAYED = 250_000  # beyond, partition solves for one vector faster than a stored factor
@@ -14,10 +16,16 @@ _LONGEST_REPLAYED = 250_000  # beyond, partition solves for one vector faster th
 
 def solve(band: Band, B: Array, out: Array, workers: int | None, report: bool) -> Array | None:
     """See `BandedKernels.solve`."""
+    if B.size < _SMALL and len(band.diagonals) * band.block <= 5:
+        return tiles.run(tiles.new_job(band, B, out, report), workers)
     systems = B.size // (band.m * band.block)
-    if len(band.diagonals) * band.block > 5 and wide.pays(band, tiles.batch_of(band, B)):
+    shares = systems >= _FEWEST_SHARING and B.size >= _SMALLEST_SHARED and tiles.is_one_matrix(band)
+    if not shares and band.lower <= _WIDEST_OVERLAPPED and overlap.solve(band, B, out, workers):
+        return None
+    replays = shares and systems > band.lower * band.block
+    if not replays and wide.pays(band, tiles.batch_of(band, B)):
         return wide.solve(band, B, out)
-    if systems >= _FEWEST_SHARING and B.size >= _SMALLEST_SHARED and tiles.is_one_matrix(band):
+    if shares:
         stored, status = tiles.record(band)
         if status <= FAILED:
             return tiles.replay(band, stored, B, out, workers, report)

@@ -1,17 +1,18 @@
 """Cut a batch of banded systems into tiles, which threads solve with one system in each lane.
 
 A tile is a few groups of LANES systems. tile.pxi takes it down the band and up again, a block of
-rows at a time: transfer.pxi brings the rows into lanes, and rows.pxi, for a narrow band, or
-panels.pxi runs recurrences.pxd over them. screen.pxi then judges each system. The parts are
-included, not cimported, so that the compiler can inline across them.
+rows at a time, which transfer.pxi brings into lanes. dominant.pxi tries them without pivoting. If
+it declines, rows.pxi, for a narrow band, or panels.pxi runs recurrences.pxd over them, and
+screen.pxi judges each system. The parts are included, not cimported, so that the compiler can
+inline across them.
 """
 
 cimport cython
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from cpython.bytes cimport PyBytes_FromStringAndSize
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
-from libc.math cimport NAN, fabs, sqrt
-from libc.stdint cimport int64_t, uintptr_t
+from libc.math cimport INFINITY, NAN, fabs, sqrt
+from libc.stdint cimport int64_t, uint32_t, uintptr_t
 from libc.stdlib cimport llabs
 from libc.string cimport memcpy, memset
 
@@ -19,7 +20,7 @@ from mcsparse._cpu.parallel.atomics cimport prefetch, take_ticket
 from mcsparse._cpu.banded.recurrences cimport *
 from mcsparse._cpu.banded.vector cimport *
 
-from numpy import empty, frombuffer, uint8, zeros_like
+from numpy import empty, frombuffer, intc, uint8, zeros, zeros_like
 
 from mcsparse._banded.band import METHODS
 
@@ -30,9 +31,11 @@ include "folding.pxi"
 include "lookahead.pxi"
 include "rows.pxi"
 include "panels.pxi"
+include "dominant.pxi"
 include "screen.pxi"
 include "tile.pxi"
 include "packing.pxi"
+include "columns.pxi"
 
 cdef enum:
     MAX_WORK_PER_TICKET = 6_400_000
@@ -47,6 +50,7 @@ cdef class Job:
     """
 
     cdef Plan plan
+    cdef Plan dominant  # tried first, if it is filled in
     cdef Batch batch
     cdef Tile first_tile
     cdef tuple operands
@@ -66,7 +70,8 @@ cdef class Job:
         plan.stencil = Stencil(method, p, lower << periodic, upper << periodic)
         plan.form = Form(method, plan.stencil.lower, 0, 0)
         plan.is_narrow = p == 1 and lower == upper and plan.stencil.lower in (1, 2, 4)
-        plan.m, plan.steps, plan.folded = m, m + plan.stencil.lower, periodic
+        plan.m, plan.lag, plan.folded = m, plan.stencil.lower, periodic
+        plan.steps = m + plan.lag
         plan.equilibrates = plan.has_result = True
         plan.in_place, plan.keeps_failed = B is out, report and B is out
         plan.n_lines = self.batch.n_lines = DIAGONALS + len(diagonals)
@@ -150,13 +155,9 @@ cdef class Job:
         self.plan.has_result = self.plan.in_place = self.plan.keeps_failed = False
         self.first_tile.lines[OUT].stop = 0
 
-    def pack(self, ab, scales):
-        """Write the one matrix in LAPACK's form, and the scales of its rows, over zeros."""
-        cdef real* target = <real*>address_of(ab)
-        cdef real* row_scales = <real*>address_of(scales)
-        cdef Py_ssize_t pitch = ab.shape[1]
-        with nogil:
-            pack(&self.plan, &self.first_tile.lines[DIAGONALS], target, pitch, row_scales)
+    def keep_rows(self, Py_ssize_t first, Py_ssize_t stop):
+        """Make the job write only these rows of each result."""
+        self.first_tile.lines[OUT].first, self.first_tile.lines[OUT].stop = first, stop
 
     def record(self, dtype):
         """Make the job store the factor of its one matrix, in the arrays that this returns."""
@@ -201,11 +202,20 @@ cdef class Job:
         """Choose the tiles, and return how many threads they could keep busy."""
         cdef Batch* batch = &self.batch
         cdef Tile* tile = &self.first_tile
-        count_numbers(&self.plan)
+        cdef Plan* plan = &self.plan
+        count_numbers(plan)
+        if plan.stencil.upper and not plan.chunks and plan.factor.steps == NULL:
+            self.dominant, plan = self.plan, &self.dominant
+            plan.is_dominant = True
+            count_numbers(plan)
         choose_axes(batch, tile.lines)
         cdef Py_ssize_t systems = batch.axes[0].length
-        choose_tile(&self.plan, tile, systems, batch.stack, count_positions(batch) == 1)
-        choose_prefetching(&self.plan, tile)
+        choose_tile(plan, tile, systems, batch.stack, count_positions(batch) == 1)
+        choose_prefetching(plan, tile)
+        if plan.is_dominant:  # the other plan takes the same tiles
+            self.plan.span, self.plan.layout = plan.span, plan.layout
+            self.plan.runs_along = plan.runs_along
+            choose_block(&self.plan, tile)
         batch.tiles_across = (systems - 1) // self.plan.span + 1
         batch.n_tiles = batch.tiles_across * count_positions(batch)
         cdef int64_t work = tile.width.groups * work_per_group(&self.plan)
@@ -216,30 +226,50 @@ cdef class Job:
     def work(self):
         """Solve tiles until none is left."""
         cdef Tile tile = self.first_tile
-        cdef Py_ssize_t lines = self.plan.n_lines * sizeof(Line)
-        cdef Py_ssize_t numbers = place_scratch(&tile, NULL), n = CACHE_LINE + numbers + lines
+        cdef Py_ssize_t numbers = place_scratch(&tile, NULL)
+        if self.dominant.is_dominant:
+            tile.plan = &self.dominant
+            numbers = max(numbers, place_scratch(&tile, NULL))
+        cdef Py_ssize_t lines = self.plan.n_lines * sizeof(Line), n = CACHE_LINE + numbers + lines
         scratch = empty(n, uint8) if n >= HUGE_BYTES else PyBytes_FromStringAndSize(NULL, n)
         cdef char* start = address_of(scratch)
         start += -<uintptr_t>start % CACHE_LINE
-        place_scratch(&tile, start)
         tile.lines = <Line*>memcpy(start + numbers, tile.lines, lines)
         with nogil:
-            if self.plan.item == sizeof(real):
-                solve_tiles(self, &tile, <Real*>start)
-            else:
-                solve_tiles(self, &tile, <Complex*>start)
+            solve_tiles(self, &tile, start)
 
 
-cdef void solve_tiles(Job job, Tile* tile, number* scratch) noexcept nogil:
+cdef void solve_tiles(Job job, Tile* tile, char* scratch) noexcept nogil:
+    """After a tile is declined, no more of its ticket are offered. No thread count changes that."""
     cdef int64_t index, first
+    cdef int outcome
     while True:
         first = take_ticket(&job.ticket) * job.tiles_per_ticket
         if first >= job.batch.n_tiles:
             return
+        follow(job, &job.dominant if job.dominant.is_dominant else &job.plan, tile, scratch)
         for index in range(first, min(first + job.tiles_per_ticket, job.batch.n_tiles)):
             locate(&job.batch, &job.first_tile, index, tile)
-            if solve_tile(tile, scratch):
+            outcome = solve_placed(tile)
+            if outcome == DECLINED:
+                follow(job, &job.plan, tile, scratch)
+                outcome = solve_placed(tile)
+            if outcome == SOME_FAULTS:
                 job.has_faults = True
+
+
+cdef void follow(Job job, const Plan* plan, Tile* tile, char* scratch) noexcept nogil:
+    """Give `tile` a plan, and the scratch that the widest tile needs for it."""
+    cdef Width own = tile.width
+    tile.plan, tile.width = plan, job.first_tile.width
+    place_scratch(tile, scratch)
+    tile.width = own
+
+
+cdef inline int solve_placed(const Tile* tile) noexcept nogil:
+    if tile.plan.item == sizeof(real):
+        return solve_tile(tile, <Real*>tile.slots)
+    return solve_tile(tile, <Complex*>tile.slots)
 
 
 cdef char* address_of(array) except? NULL:

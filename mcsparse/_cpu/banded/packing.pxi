@@ -1,4 +1,4 @@
-# Copy one equilibrated matrix into LAPACK's band storage; see wide.py. An entry is `parts` reals.
+# Copy one equilibrated matrix into LAPACK's band storage, as columns.pxi describes it.
 
 cdef enum:
     PACKED_AT_ONCE = 32  # points, whose columns stay in the cache while all diagonals pass

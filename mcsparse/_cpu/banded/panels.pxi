@@ -41,21 +41,23 @@ cdef inline void take_point(
             assign(window + c * height + r, splat(0))
 
 
-cdef inline void clear_column(
+cdef inline bint clear_column(
     Stencil s, int k, number* window, number* step, number* y, number* probe, number* upper,
     number* gauges,
 ) noexcept nogil:
     """Step `k` of a point."""
     cdef Form form = step_form(s, k)
     cdef Py_ssize_t c, height = height_of(s)
-    cdef bint swaps = choose_step(form, window, step)
+    cdef bint swaps = needs_swaps(form, window)
     cdef number* column = window
+    choose_step(form, swaps, window, step)
     for c in range(columns_of(s) - 1 - k):
         upper[c] = product(apply_step(form, step, swaps, column + height, column), step[0])
         column += height
     column = window + columns_of(s) * height
     y[0] = product(apply_step(form, step, swaps, column, column), step[0])
     probe[0] = advance_probe(form, step, swaps, column + height, column + height, gauges)
+    return swaps
 
 
 cdef inline void eliminate_points_as(
@@ -75,6 +77,9 @@ cdef inline void eliminate_points_as(
     cdef number* rows
     cdef number* y
     cdef number* upper
+    cdef bint swaps
+    if is_small:  # or the compiler fears for the masks of a step without interchanges
+        memset(step, 0, sizeof(small_step))
     for i in range(count):
         for g in range(tile.width.groups):
             window = <number*>tile.windows + g * plan.carried_size
@@ -90,11 +95,11 @@ cdef inline void eliminate_points_as(
                 factor.steps = record(scales, p, factor.steps)
             for k in range(p):
                 look_ahead_of_points(tile, first, i * p + k, g)
-                clear_column(
+                swaps = clear_column(
                     s, k, window, step, y + k, y + k + plan.probe_step, upper + k * width, gauges
                 )
                 if not is_small and factor.steps != NULL:
-                    factor.steps = record(step, step_size(step_form(s, k)), factor.steps)
+                    factor.steps = record_step(step_form(s, k), swaps, step, factor.steps)
                     record(upper + k * width, width - k, factor.upper)
                     factor.upper += width * sizeof(number) // sizeof(vector)
 
@@ -117,8 +122,8 @@ cdef inline void replay_points_as(
                 windows[g * height + s.lower * p + k] = scaled(y[g * apart + k], splat(stored[0]))
             stored += parts
         for k in range(p):
-            stored = recall_step(step_form(s, k), stored, step)
-            swaps = may_swap(step_form(s, k), step)
+            swaps = recall_step(step_form(s, k), stored, step)
+            stored += step_size(step_form(s, k)) * parts
             for g in range(tile.width.groups):
                 look_ahead_of_points(tile, first, i * p + k, g)
                 column = windows + g * height
@@ -144,9 +149,9 @@ cdef void descend_points(
     cdef Stencil s = tile.plan.stencil
     cdef bint is_plain = number is Real and s.method == PIVOT and tile.plan.factor.steps == NULL
     if is_plain and s.size == 2 and s.lower == 1:
-        eliminate_points_as(Stencil(PIVOT, 2, 1, 1), True, tile, first, count, slot, slots)
+        eliminate_points_as(blocks_of(2), True, tile, first, count, slot, slots)
     elif is_plain and s.size == 3 and s.lower == 1:
-        eliminate_points_as(Stencil(PIVOT, 3, 1, 1), True, tile, first, count, slot, slots)
+        eliminate_points_as(blocks_of(3), True, tile, first, count, slot, slots)
     elif is_plain and s.size == 1 and s.lower == 3:
         eliminate_points_as(Stencil(PIVOT, 1, 3, s.upper), True, tile, first, count, slot, slots)
     elif s.method == PIVOT and s.size == 1:

@@ -39,10 +39,12 @@ cdef struct Stencil:  # the matrix as it is eliminated, after any folding
 
 cdef struct Plan:
     Stencil stencil
+    bint is_dominant  # then dominant.pxi runs the stencil
     bint is_narrow  # then rows.pxi runs the `form`; otherwise panels.pxi runs the stencil
     Form form
     Py_ssize_t m, item  # the order, and the bytes of an entry
     Py_ssize_t steps, segment, block  # all steps; those that scratch holds; those gathered at once
+    Py_ssize_t lag  # step t yields unknown t - lag
     Py_ssize_t known  # the later points that substitution looks at
     Py_ssize_t span  # the systems of a tile that lie a lane step apart
     # The numbers that a step leaves in scratch, hands to the next, and records as itself and in U:
@@ -51,6 +53,7 @@ cdef struct Plan:
     Py_ssize_t probe_step  # from a y to the probe's
     int n_lines, layout
     bint folded, chunks, replay, equilibrates
+    bint runs_along  # the rows of some operand lie closer than its systems
     bint transposed  # blocks are gathered by columns
     bint has_result  # otherwise only the status or the factor is wanted
     bint in_place, keeps_failed  # see `find_unsolved`
@@ -61,6 +64,7 @@ cdef struct Tile:
     Line* lines
     Width width
     Py_ssize_t next  # bytes from this tile's right-hand sides to the next one's
+    void* slots
     void* upper  # the rows of U, unless the band is narrow
     void* rows  # one block of the matrix and right-hand sides
     void* gauges
@@ -78,6 +82,14 @@ cdef inline int columns_of(Stencil s) noexcept nogil:
     return (s.lower + s.upper + 1) * s.size
 
 
+cdef inline Stencil band_of(int half_bandwidth) noexcept nogil:
+    return Stencil(PIVOT, 1, half_bandwidth, half_bandwidth)
+
+
+cdef inline Stencil blocks_of(int size) noexcept nogil:
+    return Stencil(PIVOT, size, 1, 1)
+
+
 cdef inline Factor factor_at(const Plan* plan, Py_ssize_t step) noexcept nogil:
     cdef Py_ssize_t reals = step * (1 if plan.item == sizeof(real) else 2)
     if plan.factor.steps == NULL:
@@ -91,6 +103,11 @@ cdef void count_numbers(Plan* plan) noexcept:
     """Find the sizes that follow from the form or the stencil."""
     cdef Stencil s = plan.stencil
     cdef Py_ssize_t k, height = height_of(s), columns = columns_of(s)
+    if plan.is_dominant:
+        plan.steps, plan.lag, plan.known = plan.m, 0, s.upper
+        plan.slot_size = dominant_place(s, s.size)
+        plan.carried_size = s.lower * plan.slot_size + height
+        return
     if plan.is_narrow:
         plan.known = plan.upper_size = upper_width(plan.form)
         plan.step_size = 1 + step_size(plan.form)
@@ -128,14 +145,16 @@ cdef void choose_tile(Plan* plan, Tile* tile, Py_ssize_t systems, int stack, bin
     tile.width.groups = stack or min(groups, available)
     plan.span = LANES if stack else min(tile.width.groups * LANES, systems)
 
-    choose_block(plan, tile.width.groups * LANES * plan.item, along)
+    plan.runs_along = along > 0
+    choose_block(plan, tile)
 
 
-cdef void choose_block(Plan* plan, Py_ssize_t width, bint along) noexcept:
-    """How many steps are gathered and held at once, in a tile that is `width` bytes wide."""
+cdef void choose_block(Plan* plan, const Tile* tile) noexcept:
+    """How many steps are gathered and held at once."""
+    cdef Py_ssize_t width = tile.width.groups * LANES * plan.item
     cdef Py_ssize_t p = plan.stencil.size, diagonals = plan.stencil.lower + plan.stencil.upper + 1
     plan.block = 2
-    while along and plan.block * p < 2 * LANES:
+    while plan.runs_along and plan.block * p < 2 * LANES:
         plan.block *= 2
     while plan.block < MAX_BLOCK and plan.block * p * p * width < BLOCK_BYTES:
         if not plan.is_narrow and plan.block * p * p * diagonals * width >= 4 * BLOCK_BYTES:

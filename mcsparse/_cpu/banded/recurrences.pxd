@@ -101,8 +101,19 @@ cdef inline void record_size(number* gauge, vector value) noexcept nogil:
     gauge.re = maximum(gauge.re, value)
 
 
-cdef inline bint choose_step(Form form, number* column, number* step) noexcept nogil:
-    """Find the row operations that clear `column` below its first entry, and whether they swap."""
+cdef inline bint needs_swaps(Form form, const number* column) noexcept nogil:
+    """Whether any lane has a larger entry below the first. Mostly all steps agree on that."""
+    cdef int j
+    cdef vector largest = splat(0)
+    if form.method != PIVOT:
+        return False
+    for j in range(1, form.half_bandwidth + form.tops + 1):
+        largest = maximum(largest, size(column[j])) if j > 1 else size(column[j])
+    return any_lane(greater(largest, size(column[0])))
+
+
+cdef inline void choose_step(Form form, bint swaps, number* column, number* step) noexcept nogil:
+    """Find the row operations that clear `column` below its first entry."""
     cdef int j, n = form.half_bandwidth + form.tops
     cdef vector magnitude, scale = splat(0), length = splat(0)
     cdef number a, b, top = column[0]
@@ -122,31 +133,21 @@ cdef inline bint choose_step(Form form, number* column, number* step) noexcept n
             assign(&step[2 * n + j], length)
             assign(&top, (dot(a, top) + dot(b, column[j])) * length)
         assign(&step[0], scale * length)
-        return False
-    if form.method == PIVOT:
+        return
+    if swaps:
         magnitude = size(top)
         for j in range(1, n + 1):
             assign(&step[n + j], greater(size(column[j]), magnitude))
             magnitude = maximum(size(column[j]), magnitude)
             swap(step[n + j].re, &top, &column[j])
-    step[0] = a = inverse(top)
-    for j in range(1, n + 1):
-        if number is Real and n <= 2:  # the next pivot need not wait for the inverse
+    if number is Real and n <= 2:  # the next pivot need not wait for the inverse
+        for j in range(1, n + 1):
             step[j].re = column[j].re / top.re
-        else:
+        step[0] = inverse(top)
+    else:
+        step[0] = a = inverse(top)
+        for j in range(1, n + 1):
             step[j] = product(column[j], a)
-    return may_swap(form, step)
-
-
-cdef inline bint may_swap(Form form, const number* step) noexcept nogil:
-    """Only in a wide band is it worth a branch to skip interchanges that no lane makes."""
-    cdef int j, n = form.half_bandwidth + form.tops
-    cdef vector masks = splat(0)
-    if form.method != PIVOT or n < 4:
-        return form.method == PIVOT
-    for j in range(1, n + 1):
-        masks = select(step[n + j].re, step[n + j].re, masks)
-    return any_lane(masks)
 
 
 cdef inline number apply_step(
@@ -207,31 +208,39 @@ cdef inline number advance_column(
     return apply_step(form, step, swaps, column, target)
 
 
-cdef inline vector eliminate_row(
-    Form form, const Scaling* scaling, number* window, const number* row, number* upper,
-    number* step, number* gauges,
+cdef inline vector scale_of_row(
+    Form form, const Scaling* scaling, const number* row
 ) noexcept nogil:
-    """Take in `row`, its diagonals then its right-hand side, and return its scale.
+    cdef int c
+    cdef vector largest = exponent_of(scaling, row[0])
+    for c in range(1, 2 * form.half_bandwidth + 1):
+        largest = maximum(largest, exponent_of(scaling, row[c]))
+    return bits_xor(largest, scaling.flipped)
+
+
+cdef inline void eliminate_row(
+    Form form, bint swaps, number* column, number* window, const number* row, vector scale,
+    number* upper, number* step, number* gauges,
+) noexcept nogil:
+    """Take in `row`, its diagonals then its right-hand side, and clear the first `column`.
 
     `upper` receives y, the probe's y, then the row of U.
     """
     cdef int c, j, n = form.half_bandwidth + form.tops, band = 2 * form.half_bandwidth
-    cdef number column[MAX_HALF_BANDWIDTH + 1]
     cdef number zeros[MAX_HALF_BANDWIDTH]
     cdef number entry
     cdef number* rest = window + band * n
     cdef number* stored
-    cdef vector spike = splat(0), scale = exponent_of(scaling, row[0])
-    for c in range(1, band + 1):
-        scale = maximum(scale, exponent_of(scaling, row[c]))
-    scale = bits_xor(scale, scaling.flipped)
+    cdef vector spike = splat(0)
     for j in range(n):
         assign(&zeros[j], splat(0))
-    read_column(form, window, scaled(row[0], scale), column)
-    cdef bint swaps = choose_step(form, column, step)
+    choose_step(form, swaps, column, step)
     for c in range(1, band + 1):
         stored, entry = window + c * n if c < band else &zeros[0], scaled(row[c], scale)
-        if c > upper_width(form):  # without interchanges, the pivot row is zero here
+        if c > upper_width(form) or (c == band and form.method == PIVOT and not swaps):
+            # Without an interchange, the pivot row is zero here.
+            if c <= upper_width(form) and not form.spikes:
+                upper[1 + c] = zeros[0]
             read_column(form, stored, entry, column)
             for j in range(n):
                 window[(c - 1) * n + j] = column[j + 1]
@@ -247,12 +256,11 @@ cdef inline vector eliminate_row(
     entry = advance_probe(form, step, swaps, column, rest, gauges)
     if not form.spikes:
         upper[1] = entry
-        return scale
+        return
     for _ in range(form.spikes):
         rest += n
         spike = spike + size(advance_column(form, step, swaps, rest, zeros[0], rest))
     record_size(gauges + <int>SPIKE_SIZE, spike)
-    return scale
 
 
 cdef inline number substitute_row(

@@ -20,37 +20,57 @@ cdef inline real* record(const number* numbers, Py_ssize_t count, real* target) 
     return target + count * parts
 
 
-cdef inline const real* recall_step(Form form, const real* stored, number* step) noexcept nogil:
-    """Put a recorded step in every lane, and return the place after it."""
-    cdef int k, parts = sizeof(number) // sizeof(vector)
-    for k in range(step_size(form)):
+cdef inline real* record_step(Form form, bint swaps, number* step, real* target) noexcept nogil:
+    """A step without interchanges has no masks, and records zeros."""
+    cdef bint lacks_masks = form.method == PIVOT and not swaps
+    memset(target, 0, step_size(form) * sizeof(number) // LANES)
+    record(step, 1 + form.half_bandwidth if lacks_masks else step_size(form), target)
+    return target + step_size(form) * sizeof(number) // sizeof(vector)
+
+
+cdef inline bint recall_step(Form form, const real* stored, number* step) noexcept nogil:
+    """Put a recorded step in every lane, and say whether it may interchange rows."""
+    cdef int k, n = form.half_bandwidth, parts = sizeof(number) // sizeof(vector)
+    cdef bint swaps = form.method == PIVOT and n < 3  # so few cost less than a branch
+    for k in range(n + 1 if form.method == PIVOT else step_size(form)):
         broadcast(step + k, stored + k * parts)
-        if form.method == PIVOT and k > form.half_bandwidth:
-            step[k].re = is_nan(step[k].re)  # the same mask, but now the compiler knows it
-    return stored + step_size(form) * parts
+    for k in range(n + 1, step_size(form) if form.method == PIVOT and n >= 3 else 0):
+        swaps |= stored[k * parts] != 0
+    for k in range(n + 1, step_size(form) if swaps else 0):
+        step[k].re = splat(stored[k * parts])
+    return swaps
 
 
 cdef inline void eliminate_as(
     Form form, int groups, number* windows, Descent d, number* upper
 ) noexcept nogil:
-    cdef int g
+    cdef int g, entries = 2 * form.half_bandwidth + 2
     cdef Py_ssize_t i
     cdef const number* row = <number*>d.rows
-    cdef number step[3 * MAX_HALF_BANDWIDTH + 1]
-    cdef number scale
     cdef Scaling scaling = scaling_of(d.equilibrates)
+    cdef number scale
+    cdef number column[MAX_HALF_BANDWIDTH + 1]
+    cdef number step[3 * MAX_HALF_BANDWIDTH + 1]
+    cdef number* window
+    cdef number* gauges
+    cdef bint swaps
     for i in range(d.count):
         for g in range(groups):  # independent chains, which hide each other's latency
-            look_ahead(d.ahead, 2 * form.half_bandwidth + 3, i, g, sizeof(number))
-            assign(&scale, eliminate_row(
-                form, &scaling, windows + g * window_size(form), row, upper, step,
-                <number*>d.gauges + g * GAUGES,
-            ))
+            look_ahead(d.ahead, entries + 1, i, g, sizeof(number))
+            window, gauges = windows + g * window_size(form), <number*>d.gauges + g * GAUGES
+            assign(&scale, scale_of_row(form, &scaling, row))
+            read_column(form, window, scaled(row[0], scale.re), column)
+            swaps = form.method == PIVOT
+            if form.half_bandwidth + form.tops >= 2 + (not form.tops):  # else no branch pays
+                swaps = needs_swaps(form, column)
+            if swaps:
+                eliminate_row(form, True, column, window, row, scale.re, upper, step, gauges)
+            else:
+                eliminate_row(form, False, column, window, row, scale.re, upper, step, gauges)
             if not form.tops and groups == 1 and d.factor.steps != NULL:
-                d.factor.steps = record(step, step_size(form), record(&scale, 1, d.factor.steps))
+                d.factor.steps = record_step(form, swaps, step, record(&scale, 1, d.factor.steps))
                 d.factor.upper = record(upper + 2, upper_width(form), d.factor.upper)
-            row += 2 * form.half_bandwidth + 2
-            upper += upper_width(form) + 2
+            row, upper = row + entries, upper + upper_width(form) + 2
 
 
 cdef inline void replay_as(Form form, Descent d, number* y) noexcept nogil:
@@ -62,6 +82,7 @@ cdef inline void replay_as(Form form, Descent d, number* y) noexcept nogil:
     cdef number* windows = <number*>d.windows
     cdef number entry
     cdef const real* stored
+    cdef bint swaps
     for g in range(d.groups):
         stored = d.factor.steps
         for k in range(form.half_bandwidth):
@@ -69,22 +90,27 @@ cdef inline void replay_as(Form form, Descent d, number* y) noexcept nogil:
         for i in range(d.count):
             look_ahead(d.ahead, 2, i, g, sizeof(number))
             entry = scaled(y[i * d.groups + g], splat(stored[0]))
-            stored = recall_step(form, stored + parts, step)
-            entry = advance_column(form, step, may_swap(form, step), carried, entry, carried)
+            swaps = recall_step(form, stored + parts, step)
+            entry = advance_column(form, step, swaps, carried, entry, carried)
+            stored += (1 + step_size(form)) * parts
             y[i * d.groups + g] = product(entry, step[0])
         for k in range(form.half_bandwidth):
             windows[g * form.half_bandwidth + k] = carried[k]
 
 
 cdef inline void substitute_as(
-    int width, bint stored, Py_ssize_t count, int groups, number* y, const real* upper,
-    number* gauges,
+    int width, Py_ssize_t count, int groups, number* y, bint stored, const real* upper,
+    bint probes, number* gauges,
 ) noexcept nogil:
-    """Turn `y` into x; the unknowns after the block follow it. U is `stored`, or lies beside y."""
-    cdef int g, k, parts = sizeof(number) // sizeof(vector), pitch = 1 if stored else width + 2
+    """Turn `y` into x; the unknowns after the block follow it.
+
+    U is `stored` in `upper`, or lies beside y and, if there are `probes`, the probe's y.
+    """
+    cdef int g, k, parts = sizeof(number) // sizeof(vector)
+    cdef int pitch = 1 if stored else 1 + probes + width
     cdef Py_ssize_t i
     cdef number known[2 * MAX_HALF_BANDWIDTH]
-    cdef number probes[2 * MAX_HALF_BANDWIDTH]
+    cdef number probed[2 * MAX_HALF_BANDWIDTH]
     cdef number row[2 * MAX_HALF_BANDWIDTH]
     cdef number largest
     cdef number* entry
@@ -92,22 +118,22 @@ cdef inline void substitute_as(
         assign(&largest, splat(0))
         for k in range(width):
             known[k] = y[((count + k) * groups + g) * pitch]
-            if not stored:
-                probes[k] = y[((count + k) * groups + g) * pitch + 1]
+            if probes:
+                probed[k] = y[((count + k) * groups + g) * pitch + 1]
         for i in range(count - 1, -1, -1):
             entry = y + (i * groups + g) * pitch
             for k in range(width):
                 if stored:
                     broadcast(&row[k], upper + (i * width + k) * parts)
                 else:
-                    row[k] = entry[k + 2]
+                    row[k] = entry[1 + probes + k]
             entry[0] = substitute_row(width, entry[0], row, known)
-            if not stored:
-                record_size(&largest, size(substitute_row(width, entry[1], row, probes)))
-        if not stored:
+            if probes:
+                record_size(&largest, size(substitute_row(width, entry[1], row, probed)))
+        if probes:
             record_size(gauges + g * GAUGES + PROBE_SIZE, largest.re)
             for k in range(width):  # the next block looks at no others
-                y[(k * groups + g) * pitch + 1] = probes[k]
+                y[(k * groups + g) * pitch + 1] = probed[k]
 
 
 cdef inline void eliminate_in_registers(
@@ -172,9 +198,9 @@ cdef inline void ascend_as(
     int width, Py_ssize_t count, int groups, number* y, const real* upper, number* gauges
 ) noexcept nogil:
     if upper == NULL:
-        substitute_as(width, False, count, groups, y, upper, gauges)
+        substitute_as(width, count, groups, y, False, NULL, True, gauges)
     else:
-        substitute_as(width, True, count, groups, y, upper, gauges)
+        substitute_as(width, count, groups, y, True, upper, False, NULL)
 
 
 cdef void ascend(

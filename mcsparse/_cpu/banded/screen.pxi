@@ -9,7 +9,7 @@ cdef enum:
 
 cdef inline vector exceeds_limit(vector gauge) noexcept nogil:
     """A mask, which NaN sets too."""
-    return bits_xor(greater(splat(<real>(1 / (MARGIN * EPSILON))), gauge), is_nan(splat(NAN)))
+    return not_less(gauge, splat(<real>(1 / (MARGIN * EPSILON))))
 
 
 cdef bint find_unsolved(const Tile* tile, const number* last) noexcept nogil:

@@ -1,31 +1,45 @@
 # Solve the systems of one tile: down the band and up again, a block of rows at a time.
 #
-# Step t takes in row t and yields unknown t - lower. Rows of the identity stand before and after
+# Step t takes in row t and yields unknown t - lag. Rows of the identity stand before and after
 # the matrix, so no step is special. Scratch holds one segment of steps; where a system has more,
 # the window is saved at the start of each, and the way up repeats their elimination.
 
+cdef enum:  # what becomes of a tile
+    ALL_SOLVED
+    SOME_FAULTS
+    DECLINED  # by dominant.pxi, with nothing written
+
+
 cdef Py_ssize_t place_scratch(Tile* tile, char* start) noexcept nogil:
-    """Lay out the scratch from `start`, where the slots begin, and count its bytes."""
+    """Lay out the scratch from `start`, and count its bytes."""
     cdef const Plan* plan = tile.plan
     cdef Py_ssize_t k, used, p = plan.stencil.size, unit = tile.width.groups * LANES * plan.item
-    cdef Py_ssize_t upper = 0 if plan.replay or plan.is_narrow else plan.upper_size
-    cdef void** parts[6]
-    cdef Py_ssize_t sizes[6]
-    parts[0], sizes[0] = &tile.upper, plan.segment * upper
-    parts[1], sizes[1] = &tile.rows, plan.rows_size
-    parts[2], sizes[2] = &tile.gauges, GAUGES
-    parts[3], sizes[3] = &tile.unsolved, 1
-    parts[4], sizes[4] = &tile.spare, p * p + 3 * height_of(plan.stencil)
-    parts[5], sizes[5] = &tile.windows, (1 + (plan.steps - 1) // plan.segment) * plan.carried_size
-    used = (plan.segment + plan.known) * (plan.slot_size - upper) * unit
-    for k in range(6):
+    cdef Py_ssize_t upper = plan.upper_size if has_separate_upper(plan) and not plan.replay else 0
+    cdef void** parts[7]
+    cdef Py_ssize_t sizes[7]
+    parts[0], sizes[0] = &tile.slots, (plan.segment + plan.known) * (plan.slot_size - upper)
+    parts[1], sizes[1] = &tile.upper, plan.segment * upper
+    parts[2], sizes[2] = &tile.rows, plan.rows_size
+    parts[3], sizes[3] = &tile.gauges, GAUGES
+    parts[4], sizes[4] = &tile.unsolved, 1
+    parts[5], sizes[5] = &tile.spare, p * p + 4 * columns_of(plan.stencil)
+    parts[6], sizes[6] = &tile.windows, (1 + (plan.steps - 1) // plan.segment) * plan.carried_size
+    used = plan.is_dominant * plan.stencil.lower * plan.slot_size * unit  # slots before the first
+    for k in range(7):
         parts[k][0] = <void*>(<uintptr_t>start + used)
         used += sizes[k] * unit
     return used
 
 
-cdef bint solve_tile(const Tile* tile, number* slots) noexcept nogil:
-    """Whether any system is not SOLVED."""
+cdef inline bint has_separate_upper(const Plan* plan) noexcept nogil:
+    return not (plan.is_narrow or plan.is_dominant)
+
+
+cdef inline bint has_probe(const Plan* plan) noexcept nogil:
+    return not (plan.replay or plan.is_dominant)
+
+
+cdef int solve_tile(const Tile* tile, number* slots) noexcept nogil:
     cdef const Plan* plan = tile.plan
     cdef Py_ssize_t s, segment = plan.segment, last = (plan.steps - 1) // segment
     cdef Py_ssize_t carried = plan.carried_size * tile.width.groups
@@ -36,10 +50,11 @@ cdef bint solve_tile(const Tile* tile, number* slots) noexcept nogil:
     cdef bint keeps = False
     memset(gauges, 0, tile.width.groups * GAUGES * sizeof(number))
     start_windows(tile, windows)
-    for s in range(last):
-        memcpy(windows + (s + 1) * carried, windows, carried * sizeof(number))
-        sweep_down(tile, s * segment, (s + 1) * segment, slots)
-    sweep_down(tile, last * segment, plan.steps, slots)
+    for s in range(last + 1):
+        if s < last:
+            memcpy(windows + (s + 1) * carried, windows, carried * sizeof(number))
+        if not sweep_down(tile, s * segment, min((s + 1) * segment, plan.steps), slots):
+            return DECLINED
 
     if plan.form.spikes:  # the last windows are the goal
         scatter(&tile.lines[OUT], 0, plan.carried_size, windows, window_block(tile))
@@ -47,7 +62,7 @@ cdef bint solve_tile(const Tile* tile, number* slots) noexcept nogil:
         if not plan.chunks:
             keeps = find_unsolved(tile, after - block.row_step) and plan.in_place
         gather(&tile.lines[END], 0, plan.known, 0, after, block)
-        if not plan.replay:
+        if has_probe(plan):
             gather(&tile.lines[NOTHING], 0, plan.known, 0, after + plan.probe_step, block)
         sweep_up(tile, last * segment, plan.steps, slots, keeps)
         for s in range(last - 1, -1, -1):
@@ -56,17 +71,17 @@ cdef bint solve_tile(const Tile* tile, number* slots) noexcept nogil:
             sweep_down(tile, s * segment, (s + 1) * segment, slots)
             sweep_up(tile, s * segment, (s + 1) * segment, slots, keeps)
         if not plan.chunks:
-            return write_status(tile, slots)
-        scatter(&tile.lines[OUT], -plan.stencil.lower, 0, slots, block)
+            return SOME_FAULTS if write_status(tile, slots) else ALL_SOLVED
+        scatter(&tile.lines[OUT], -plan.lag, 0, slots, block)
     scatter(&tile.lines[STATUS], 0, GAUGES, gauges, block_of(1, GAUGES, tile.width))
-    return False
+    return ALL_SOLVED
 
 
 cdef inline Block slot_block(const Tile* tile) noexcept nogil:
     """Where y and then x lie."""
     cdef const Plan* plan = tile.plan
     cdef Py_ssize_t p = plan.stencil.size
-    if plan.is_narrow:
+    if not has_separate_upper(plan):
         return block_of(plan.slot_size * tile.width.groups, plan.slot_size, tile.width)
     return block_of(p, (1 if plan.replay else 2) * plan.probe_step, tile.width)
 
@@ -90,7 +105,7 @@ cdef void start_windows(const Tile* tile, number* windows) noexcept nogil:
     cdef Py_ssize_t k, rows = plan.stencil.lower * plan.stencil.size
     cdef Py_ssize_t height = rows if plan.is_narrow else height_of(plan.stencil)
     gather(&tile.lines[START], 0, plan.carried_size, 0, windows, window_block(tile))
-    if not (plan.chunks or plan.replay):
+    if has_probe(plan) and not plan.chunks:
         for k in range(rows):
             fill(windows + k * (height + 1), window_block(tile), 1)
 
@@ -104,14 +119,15 @@ cdef void move_known(const Tile* tile, number* slots) noexcept nogil:
         for i in range(tile.plan.known - 1, -1, -1):
             x = slots + g * block.group_step + i * block.row_step
             memcpy(x + tile.plan.segment * block.row_step, x, p * sizeof(number))
-            if not tile.plan.replay:
+            if has_probe(tile.plan):
                 x += tile.plan.probe_step
                 memcpy(x + tile.plan.segment * block.row_step, x, p * sizeof(number))
 
 
-cdef void sweep_down(
+cdef bint sweep_down(
     const Tile* tile, Py_ssize_t first, Py_ssize_t stop, number* slots
 ) noexcept nogil:
+    """False if the tile is declined."""
     cdef const Plan* plan = tile.plan
     cdef Py_ssize_t start = first
     cdef Block block = slot_block(tile)
@@ -121,6 +137,9 @@ cdef void sweep_down(
         0, tile.width.groups, plan.equilibrates, tile.windows, tile.gauges, NULL, plan.factor,
         &ahead,
     )
+    # dominant.pxi has no window but the slots before the current one.
+    cdef Py_ssize_t before = plan.is_dominant * plan.stencil.lower * block.row_step
+    memcpy(y - before, tile.windows, before * sizeof(number))
     if plan.is_narrow:
         choose_streams(tile, &ahead)
     while start < stop:
@@ -130,15 +149,21 @@ cdef void sweep_down(
         else:
             descent.rows = tile.rows
             gather_rows(tile, start, start + descent.count, start == first, <number*>tile.rows)
-        if plan.is_narrow:
+        # The hardware keeps ahead of a single system.
+        if plan.is_narrow and (plan.span > 1 or start == first):
+            choose_offsets(tile, start, descent.count, &ahead)
+        if plan.is_dominant:
+            if not descend_dominant(tile, &ahead, start, descent.count, y):
+                return False
+        elif plan.is_narrow:
             descent.factor = factor_at(plan, start)
-            if plan.span > 1 or start == first:  # the hardware keeps ahead of a single system
-                choose_offsets(tile, start, descent.count, &ahead)
             descend(plan.form, descent, y)
         else:
             descend_points(tile, start, descent.count, start - first, slots)
         y += descent.count * block.row_step
         start += descent.count
+    memcpy(tile.windows, y - before, before * sizeof(number))
+    return True
 
 
 cdef inline void gather_rows(
@@ -174,14 +199,16 @@ cdef void sweep_up(
     cdef number* y
     while start >= first:
         y = slots + (start - first) * block.row_step
-        if plan.is_narrow:
+        if plan.is_dominant:
+            ascend_dominant(tile, stop - start, y)
+        elif plan.is_narrow:
             ascend(
                 plan.known, stop - start, tile.width.groups, y,
                 factor_at(plan, start).upper if plan.replay else NULL, <number*>tile.gauges,
             )
         else:
             ascend_points(tile, start, stop - start, start - first, slots)
-        y += plan.stencil.lower * block.row_step
+        y += plan.lag * block.row_step
         if keeps:
             keep_unsolved(tile, start, stop, y)
         if plan.has_result:

@@ -1,6 +1,6 @@
 """Run the tile kernels of the right precision and instruction set."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,6 +19,11 @@ _MODULES = {
     for precision, codes in {"single": "fF", "double": "dD"}.items()
     for code in codes
 }
+
+
+def kernels(dtype: np.dtype, widest: str) -> Any:
+    """The build of job.pyx for `dtype`."""
+    return isa.load(_MODULES[dtype], widest)
 
 
 def new_job(band: Band, B: Array, out: Array, report: bool = False) -> "Job":
@@ -48,11 +53,15 @@ def replay(
     return run(job, workers)
 
 
+def zeros(band: Band, batch: tuple[int, ...]) -> Array:
+    """Right-hand sides that take no memory."""
+    shape, dtype = (*batch, band.m, *band.point_shape), band.diagonals[0].dtype
+    return np.ndarray(shape, dtype, bytes(dtype.itemsize), strides=[0] * len(shape))
+
+
 def matrix_job(band: Band) -> "Job":
     """A job with zero right-hand sides, which only finds the status of the matrices."""
-    shape = (*band.batch_shape, band.m, *band.point_shape)
-    dtype = band.diagonals[0].dtype
-    nothing = np.ndarray(shape, dtype, bytes(dtype.itemsize), strides=[0] * len(shape))
+    nothing = zeros(band, band.batch_shape)
     job = new_job(band, nothing, nothing)
     job.drop_result()
     return job

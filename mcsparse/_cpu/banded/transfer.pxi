@@ -42,7 +42,7 @@ cdef void gather(
     if low < high and line.width > 1:
         move_points(line, low, high - low, rows + (low - first) * block.row_step, block, True)
     elif low < high:
-        move(line[0], low, high - low, rows + (low - first) * block.row_step, block, True)
+        read_rows(line, low, high - low, rows + (low - first) * block.row_step, &block)
 
 
 cdef void scatter(
@@ -53,7 +53,7 @@ cdef void scatter(
     if low < high and line.width > 1:
         move_points(line, low, high - low, rows + (low - first) * block.row_step, block, False)
     elif low < high:
-        move(line[0], low, high - low, rows + (low - first) * block.row_step, block, False)
+        write_rows(line, low, high - low, rows + (low - first) * block.row_step, &block)
 
 
 cdef inline void fill(number* row, Block block, real value) noexcept nogil:
@@ -86,7 +86,6 @@ cdef void move_points(
     if by_points:
         pieces, length = 1 if is_joined else count, count * entries if is_joined else entries
         piece.row_step, block.row_step = line.across, 1
-    piece.first, piece.stop, piece.height, piece.width = 0, length, 1, 1
     for k in range(pieces):
         piece.data = line.data + first * line.row_step
         if by_points:
@@ -95,9 +94,21 @@ cdef void move_points(
             piece.data += k // line.width * line.down + k % line.width * line.across
             start = rows + k
         if reading:
-            gather(&piece, 0, length, 0, start, block)
+            read_rows(&piece, 0, length, start, &block)
         else:
-            scatter(&piece, 0, length, start, block)
+            write_rows(&piece, 0, length, start, &block)
+
+
+cdef void read_rows(
+    const Line* line, Py_ssize_t first, Py_ssize_t count, number* rows, const Block* block
+) noexcept nogil:
+    move(line[0], first, count, rows, block[0], True)
+
+
+cdef void write_rows(
+    const Line* line, Py_ssize_t first, Py_ssize_t count, number* rows, const Block* block
+) noexcept nogil:
+    move(line[0], first, count, rows, block[0], False)
 
 
 cdef inline void move(
@@ -193,13 +204,18 @@ cdef inline void move_square(
 ) noexcept nogil:
     cdef int k, parts = sizeof(number) // sizeof(vector)
     cdef vector square[LANES]
+    cdef bint by_halves = reading and sizeof(vector) == 32  # then loading does the last exchange
+    cdef char* half
     for k in range(LANES):
-        if reading:
+        if by_halves:
+            half = at + k % (LANES // 2) * line.lane_step + k // (LANES // 2) * 16
+            square[k] = load_halves(half, half + LANES // 2 * line.lane_step)
+        elif reading:
             square[k] = load(at + k * line.lane_step)
         else:
             prefetch(at + k * line.lane_step + line.ahead)
             square[k] = (<vector*>(z + k // parts * row_step))[k % parts]
-    transpose(square)
+    transpose(square, LANES // 2 if by_halves else LANES)
     for k in range(LANES):
         if reading:
             (<vector*>(z + k // parts * row_step))[k % parts] = square[k]

@@ -67,12 +67,18 @@ typedef real_bits bits __attribute__((vector_size(VECTOR_BYTES)));
 #define is_nan(v) ((vector)((v) != (v)))
 #define bits_and(a, b) ((vector)((bits)(a) & (bits)(b)))
 #define bits_and_not(a, b) ((vector)((bits)(a) & ~(bits)(b)))
+#define bits_or(a, b) ((vector)((bits)(a) | (bits)(b)))
 #define bits_xor(a, b) ((vector)((bits)(a) ^ (bits)(b)))
 
 /* Single instructions that GCC does not find by itself. */
 #if VECTOR_BYTES == 32
 #define blend(mask, a, b) X86(_mm256, blendv)(b, a, mask)
+#define not_less(a, b) X86(_mm256, cmp)(a, b, _CMP_NLT_UQ)
+#define load_halves(low, high) \
+    ((vector)_mm256_loadu2_m128d((const double *)(high), (const double *)(low)))
 #else
+#define not_less(a, b) ((vector)~((a) < (b)))
+#define load_halves(low, high) load(low) /* never run */
 #define blend(mask, a, b) bits_xor(b, bits_and(mask, bits_xor(a, b)))
 #endif
 #if VECTOR_BYTES == 64
@@ -100,6 +106,8 @@ typedef int64_t halves __attribute__((vector_size(VECTOR_BYTES)));
 #define ODD_RUN(i, length) ((EVEN_RUN(i, length) + length) % (2 * LANES))
 #define ALTERNATE(i, odd) (2 * i + odd)
 #define MERGE(i, upper) (i / 2 + i % 2 * LANES + upper * LANES / 2)
+#define NEIGHBOUR(i, x) (i ^ 1)
+#define swap_neighbours(v) shuffle(v, v, NEIGHBOUR, 0)
 #define even_runs(a, b, length) shuffle(a, b, EVEN_RUN, length)
 #define odd_runs(a, b, length) shuffle(a, b, ODD_RUN, length)
 #define alternate_lanes(a, b, odd) shuffle(a, b, ALTERNATE, odd)

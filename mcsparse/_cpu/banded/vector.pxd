@@ -12,18 +12,22 @@ cdef extern from "vector.h" nogil:
     vector splat(real x)
     vector square_root(vector v)
     vector load(const void* address)
+    vector load_halves(const void* low, const void* high)  # only for vectors of 32 bytes
     vector load_each(const char** addresses, Py_ssize_t offset)  # one real from each
     void store(void* address, vector v)
     real lane(vector v, int index)
 
     vector greater(vector a, vector b)  # a mask: all bits set where a > b
+    vector not_less(vector a, vector b)  # also where either is NaN
     vector is_nan(vector v)
     vector select "blend" (vector mask, vector chosen, vector otherwise)
     vector maximum(vector a, vector b)  # b, where either is NaN
     bint any_lane(vector mask)
     vector bits_and(vector a, vector b)
     vector bits_and_not(vector a, vector b)
+    vector bits_or(vector a, vector b)
     vector bits_xor(vector a, vector b)
+    vector swap_neighbours(vector v)  # lanes 1, 0, 3, 2, ...
 
     # The last argument of these must be a literal.
     vector even_runs(vector a, vector b, int length)  # runs 0, 2, ... of a and b, by turns
@@ -105,6 +109,16 @@ cdef inline vector size(number z) noexcept nogil:
         return bits_and_not(z.re, splat(-0.0))
 
 
+cdef inline vector modulus(number z) noexcept nogil:
+    """At most 9% more, and exact for a real or imaginary number."""
+    cdef vector a = bits_and_not(z.re, splat(-0.0)), b
+    if number is Complex:
+        b = bits_and_not(z.im, splat(-0.0))
+        return maximum(a, b) * splat(<real>0.5857) + (a + b) * splat(<real>0.4143)
+    else:
+        return a
+
+
 cdef inline vector not_finite(number z) noexcept nogil:
     """A mask. It multiplies by zero, which no fusing of operations can turn into anything else."""
     return is_nan(size(scaled(z, splat(0))))
@@ -131,11 +145,11 @@ cdef inline void swap(vector mask, number* a, number* b) noexcept nogil:
         a.im, b.im = select(mask, b.im, a.im), select(mask, a.im, b.im)
 
 
-cdef inline void transpose(vector* block) noexcept nogil:
-    """Transpose LANES vectors, by exchanging ever longer runs of lanes."""
+cdef inline void transpose(vector* block, int stop) noexcept nogil:
+    """Transpose LANES vectors, by exchanging ever longer runs of lanes, short of `stop`."""
     cdef int i, run = 1
     cdef vector a, b
-    while run < LANES:
+    while run < stop:
         for i in range(LANES):
             if not i & run:
                 a, b = block[i], block[i + run]
