@@ -146,10 +146,15 @@ class System(Vectors):
         return measure_arrays(xp, blocks, (absolute @ abs(x)).reshape(self._n, -1), floors, largest)
 
     def equilibrium(self) -> Array:
-        xp, (absolute, _, largest) = CUDA.xp, self._sizes
-        columns, scaled = xp.zeros(self._n), absolute.data / (largest + (largest == 0))[self._rows]
-        xp.maximum.at(columns, self._A.indices, scaled)
-        return xp.stack([largest, columns])
+        absolute, _, largest = self._sizes
+        scaled = absolute.data / (largest + (largest == 0))[self._rows]
+        return CUDA.xp.stack([largest, self._maxima(self._A.indices, scaled)])
+
+    def _maxima(self, places: Array, sizes: Array) -> Array:
+        """Compared as integers, since CuPy's atomic maximum of doubles rounds them to single."""
+        maxima = CUDA.xp.zeros(self._n)
+        CUDA.xp.maximum.at(maxima.view(np.uint64), places, sizes.view(np.uint64))
+        return maxima
 
     def components(self, hermitian: bool, tolerance: float) -> Array | None:
         A, (absolute, norms, _), ones = self._library, self._sizes, CUDA.xp.ones(self._n)
@@ -182,8 +187,7 @@ class System(Vectors):
     def _sizes(self) -> tuple[Any, Array, Array]:
         """|A|, and the sum and the largest entry of each of its rows."""
         xp, absolute = CUDA.xp, self._A._replace(data=abs(self._A.data)).to_library()
-        largest = xp.zeros(self._n)
-        xp.maximum.at(largest, self._rows, absolute.data)
+        largest = self._maxima(self._rows, absolute.data)
         return absolute, absolute @ xp.ones(self._n), largest
 
     def _multiply(self, *arguments: Array | None) -> None:
