@@ -149,12 +149,17 @@ def _coarsen(level: Level, workers: int | None) -> Level | None:
     n_threads, blocks = _count_threads(workers, level.nnz), range(level.n_blocks)
     level.color()
     thread_map(level.arrange, blocks, n_threads)
-    hierarchy.aggregate(level)
+    hierarchy.gather_round_roots(level)
+    thread_map(partial(hierarchy.join_neighbours, level), blocks, n_threads)
+    hierarchy.number_aggregates(level)
     coarse = None
     # On graphs that are not meshes, smoothing can make the coarse matrix denser than the fine one.
     for damping in (_DAMPING, _NO_SMOOTHING) if level.n_coarse else ():
         thread_map(partial(hierarchy.interpolate, level, damping), blocks, n_threads)
-        hierarchy.transpose_interpolation(level)
+        parts = range(n_threads)  # the result is the same for any number
+        thread_map(partial(hierarchy.count_restriction, level, n_threads), parts, n_threads)
+        hierarchy.allocate_restriction(level)
+        thread_map(partial(hierarchy.fill_restriction, level, n_threads), parts, n_threads)
         coarse = Level(level.n_coarse)
         limit = min(level.nnz, 4 * level.nnz // coarse.n_blocks) if damping == _DAMPING else -1
         multiply = partial(hierarchy.galerkin, level, coarse, limit)

@@ -2,7 +2,7 @@
 
 cimport cython
 from libc.math cimport copysign, fabs, isfinite
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
@@ -15,5 +15,6 @@ from mcsparse._cpu.parallel.team cimport MAX_BLOCKS, Block, Team
 import numpy as np
 
 include "level.pxi"
-include "coarsening.pxi"
+include "aggregation.pxi"
+include "transfers.pxi"
 include "cycle.pxi"

@@ -51,8 +51,11 @@ cdef class Level:
     cdef int32_t colors[MAX_BLOCKS]
     cdef int32_t by_color[MAX_BLOCKS]
     cdef int32_t color_start[MAX_BLOCKS + 1]
+    cdef int32_t* root_of
     cdef int32_t* aggregate_of
     cdef Weights* interpolation
+    cdef int32_t lowest_coarse[MAX_BLOCKS]  # row that each block interpolates from
+    cdef int32_t highest_coarse[MAX_BLOCKS]
     cdef int64_t* restriction_start
     cdef Entry* restriction
 

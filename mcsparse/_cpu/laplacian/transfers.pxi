@@ -1,99 +1,8 @@
-# Smoothed aggregation (Vanek, Mandel and Brezina 1996), with strength judged from both ends of a
-# link, so that no aggregate bridges a poor conductor.
+# Smoothed aggregation's interpolation, restriction and coarse matrix (Vanek, Mandel and Brezina
+# 1996).
 
 cdef double NEGLIGIBLE = 0.1  # as a weight, and as a share of a row's strongest link
-cdef int FEW_NEIGHBOURS = 5  # a root needs this many free, and half of any more
 cdef double QUANTUM = 2.0**-20  # weights are multiples of it, so that they sum to exactly 1
-
-
-cdef inline float pull_sign(Level level, int32_t i) noexcept nogil:
-    """The sign of the links that draw row `i` towards its neighbours."""
-    return -copysign(1, level.inverse_diagonal[i])
-
-
-cdef inline bint is_mutually_strong(Level level, int32_t i, Entry link, float sign) noexcept nogil:
-    cdef float other = level.strongest[link.column]
-    return (sign * link.value >= <float>STRONG * max(level.strongest[i], other)) & (other > 0)
-
-
-cdef int32_t gather_round_roots(Level level, int32_t* aggregate_of) noexcept nogil:
-    """Make an aggregate of each row whose strong neighbours are free, and count them."""
-    cdef int32_t i, k, j, count = 0
-    cdef int32_t n_strong, n_taken
-    cdef bint strong
-    cdef float sign
-    cdef Row row
-    for i in range(level.n):
-        aggregate_of[i] = NONE
-    for i in range(level.n):
-        if aggregate_of[i] != NONE or not level.strongest[i] > 0:
-            continue
-        row, sign, n_strong, n_taken = level.rows[i], pull_sign(level, i), 0, 0
-        for k in range(row.length):
-            strong = is_mutually_strong(level, i, row.links[k], sign)
-            n_strong += strong
-            n_taken += strong & (aggregate_of[row.links[k].column] != NONE)
-        if n_strong and 2 * n_taken <= max(n_strong - FEW_NEIGHBOURS, 0):
-            aggregate_of[i] = count
-            for k in range(row.length):
-                j = row.links[k].column
-                strong = is_mutually_strong(level, i, row.links[k], sign)
-                aggregate_of[j] = count if strong & (aggregate_of[j] == NONE) else aggregate_of[j]
-            count += 1
-    return count
-
-
-cdef inline int32_t best_neighbour(
-    Level level, int32_t i, const int32_t* aggregate_of
-) noexcept nogil:
-    """The end of row `i`'s strongest strong link; to an aggregate if `aggregate_of` is given."""
-    cdef Row row = level.rows[i]
-    cdef float sign = pull_sign(level, i), best = STRONG * level.strongest[i], pull
-    cdef int32_t k, j, found = NONE
-    for k in range(row.length):
-        j = row.links[k].column
-        pull = sign * row.links[k].value
-        pull *= aggregate_of[j] >= 0 if aggregate_of else level.strongest[j] > 0
-        found, best = j if pull > best else found, max(best, pull)
-    return found
-
-
-def aggregate(Level level):
-    """Group the rows in twos or more, leaving out those that need no coarse level."""
-    cdef int32_t* aggregate_of = <int32_t*>level.keep("aggregate_of", level.n, 4)
-    cdef int32_t[::1] scratch = np.empty(level.n + 1, np.int32)
-    cdef int32_t i, j, k, count, n_left = 0
-    with nogil:
-        count = gather_round_roots(level, aggregate_of)
-        for i in range(level.n):
-            scratch[n_left] = i
-            n_left += (aggregate_of[i] == NONE) & (level.strongest[i] > 0)
-        for k in range(n_left):
-            j = best_neighbour(level, scratch[k], aggregate_of)
-            if j != NONE:
-                aggregate_of[scratch[k]] = NONE - 1 - aggregate_of[j]  # so none joins through it
-        for k in range(n_left):
-            if aggregate_of[scratch[k]] < NONE:
-                aggregate_of[scratch[k]] = NONE - 1 - aggregate_of[scratch[k]]
-        for k in range(n_left):
-            i = scratch[k]
-            j = best_neighbour(level, i, NULL) if aggregate_of[i] == NONE else NONE
-            if j != NONE:
-                if aggregate_of[j] == NONE:
-                    aggregate_of[j] = count
-                    count += 1
-                aggregate_of[i] = aggregate_of[j]
-        for k in range(count):
-            scratch[k] = NONE
-        for i in range(level.n):  # number them as they appear, which keeps neighbours close
-            j = aggregate_of[i]
-            if j != NONE:
-                k = scratch[j]
-                aggregate_of[i] = scratch[j] = level.n_coarse if k == NONE else k
-                level.n_coarse += k == NONE
-    level.aggregate_of = aggregate_of
-    if level.n_coarse:
-        level.interpolation = <Weights*>level.keep("interpolation", level.n, sizeof(Weights))
 
 
 cdef struct Accumulator:  # a sparse row in the making
@@ -147,7 +56,7 @@ def interpolate(Level level, double damping, int32_t block):
     lay_out(level, address(scratch), &half, &whole)
     cdef double* shares = whole.values
     cdef int32_t* columns = whole.columns
-    cdef int32_t i, k, own, other, count
+    cdef int32_t i, k, own, other, count, lowest = level.n_coarse, highest = NONE
     cdef double pull, weakest, inside, ground, sign, diagonal
     cdef Row row
     with nogil:
@@ -175,35 +84,58 @@ def interpolate(Level level, double damping, int32_t block):
                 level.interpolation + i, columns, count, shares,
                 NEGLIGIBLE * diagonal / damping, 1 - damping * ground / diagonal,
             )
+            for k in range(4):
+                other = level.interpolation[i].columns[k]
+                lowest, highest = min(lowest, other), max(highest, other)
+    level.lowest_coarse[block], level.highest_coarse[block] = lowest, highest
     level.spare_scratch.append(scratch)
 
 
-def transpose_interpolation(Level level):
-    """Store the restriction."""
-    level.restriction_start = <int64_t*>level.keep("restriction_start", level.n_coarse + 2, 8)
+def count_restriction(Level level, int n_parts, int part):
+    """Count the entries in one of `n_parts` ranges of the restriction's rows."""
+    with nogil:
+        transpose_part(level, n_parts, part, False)
+
+
+def allocate_restriction(Level level):
+    """Turn the counts into the place where each row starts, one row late."""
     cdef int64_t* start = level.restriction_start
+    cdef int64_t total = 0
+    cdef Py_ssize_t i
+    start[0] = 0
+    for i in range(1, level.n_coarse + 1):
+        start[i], total = total, total + start[i]
+    level.restriction = <Entry*>level.keep("restriction", total, sizeof(Entry))
+
+
+def fill_restriction(Level level, int n_parts, int part):
+    with nogil:
+        transpose_part(level, n_parts, part, True)
+
+
+cdef inline void transpose_part(Level level, int64_t n_parts, int part, bint fills) noexcept nogil:
+    cdef int32_t low = level.n_coarse * <int64_t>part // n_parts, block, i, k, column
+    cdef uint32_t size = level.n_coarse * <int64_t>(part + 1) // n_parts - low
+    cdef int64_t* ends = level.restriction_start + 1
+    cdef int64_t* end
+    cdef int64_t no_end = 0  # entries of other parts go to these two, which saves a branch
+    cdef Entry no_entry
     cdef const Weights* weights
-    cdef Entry* target
-    cdef int32_t i, k
-    cdef bint stored
-    with nogil:
-        memset(start, 0, (level.n_coarse + 2) * sizeof(int64_t))
-        for i in range(level.n):
+    cdef bint is_own
+    if not fills:
+        memset(ends + low, 0, size * sizeof(int64_t))
+    for block in range(level.n_blocks):
+        if level.highest_coarse[block] < low or level.lowest_coarse[block] >= low + <int32_t>size:
+            continue
+        for i in range(level.first(block), level.first(block + 1)):
             weights = level.interpolation + i
             for k in range(4):
-                start[weights.columns[k] + 2] += weights.values[k] != 0
-        for i in range(level.n_coarse):
-            start[i + 2] += start[i + 1]
-    cdef int64_t total = start[level.n_coarse + 1]
-    level.restriction = <Entry*>level.keep("restriction", total + 1, sizeof(Entry))
-    with nogil:
-        for i in range(level.n):
-            weights = level.interpolation + i
-            for k in range(4):
-                stored = weights.values[k] != 0
-                target = level.restriction + (start[weights.columns[k] + 1] if stored else total)
-                target.column, target.value = i, weights.values[k]
-                start[weights.columns[k] + 1] += stored
+                column = weights.columns[k]
+                is_own = (weights.values[k] != 0) & (<uint32_t>(column - low) < size)
+                end = ends + column if is_own else &no_end
+                if fills:
+                    (level.restriction + end[0] if is_own else &no_entry)[0] = Entry(i, weights.values[k])
+                end[0] += 1
 
 
 cdef inline void accumulate(
@@ -281,5 +213,6 @@ def galerkin(Level fine, Level coarse, Py_ssize_t limit, int32_t block):
 
 def attach(Level fine, Level coarse):
     """Make `coarse` the next level, or None, and free what only the set-up needs."""
-    fine.coarser, fine.aggregate_of, fine.strongest, fine.spare_scratch = coarse, NULL, NULL, []
-    del fine.arrays["aggregate_of"], fine.arrays["strongest"]
+    fine.coarser, fine.spare_scratch = coarse, []
+    fine.aggregate_of, fine.root_of, fine.strongest = NULL, NULL, NULL
+    del fine.arrays["aggregate_of"], fine.arrays["root_of"], fine.arrays["strongest"]
