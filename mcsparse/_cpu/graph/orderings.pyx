@@ -13,6 +13,7 @@ from mcsparse._cpu.parallel.atomics cimport prefetch
 import numpy as np
 
 include "quotient.pxi"
+include "elements.pxi"
 include "minimum_degree.pxi"
 include "subgraphs.pxi"
 include "separator.pxi"

@@ -120,6 +120,7 @@ cdef inline void transpose_part(Level level, int64_t n_parts, int part, bint fil
     cdef int64_t* end
     cdef int64_t no_end = 0  # entries of other parts go to these two, which saves a branch
     cdef Entry no_entry
+    cdef Entry* entry
     cdef const Weights* weights
     cdef bint is_own
     if not fills:
@@ -134,7 +135,8 @@ cdef inline void transpose_part(Level level, int64_t n_parts, int part, bint fil
                 is_own = (weights.values[k] != 0) & (<uint32_t>(column - low) < size)
                 end = ends + column if is_own else &no_end
                 if fills:
-                    (level.restriction + end[0] if is_own else &no_entry)[0] = Entry(i, weights.values[k])
+                    entry = level.restriction + end[0] if is_own else &no_entry
+                    entry.column, entry.value = i, weights.values[k]
                 end[0] += 1
 
 
