@@ -11,7 +11,7 @@ from scipy.sparse.linalg import cg
 import mcsparse
 
 # Flow from left to right, through cells of which some conduct a million times better.
-m = 150
+m = 100
 is_inclusion = gaussian_filter(np.random.default_rng(0).standard_normal((m, m)), 2) > 0.1
 resistance = np.where(is_inclusion, 1e-6, 1.0).ravel()
 step, same = sp.eye_array(m - 1, m, k=1) - sp.eye_array(m - 1, m), sp.eye_array(m)
