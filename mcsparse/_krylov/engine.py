@@ -29,7 +29,7 @@ class Engine:
         self._costs: Costs | None = None
         model = A.model
         if settings.is_automatic and isinstance(model, Matrix):
-            options = self._automatic(Costs(model, settings.max_fill), related, is_new)
+            options = self._automatic(Costs(model, settings), related, is_new)
         else:
             options = list(self._given(None if settings.is_automatic else settings.M))
         self.search = Search(A, options, settings.maxiter)

@@ -7,6 +7,7 @@ sweeps alone, since A is the sum of the two triangles and a diagonal (Eisenstat 
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ import scipy.sparse as sp
 
 from mcsparse._cpu import isa
 from mcsparse._cpu.gauss_seidel.packing import Packed, relax_pivots
-from mcsparse._cpu.gauss_seidel.slabs import level_order, slabs_by_distance, slabs_by_number
+from mcsparse._cpu.gauss_seidel.slabs import slabs_by_distance, slabs_by_number
 from mcsparse._cpu.parallel.team import Team
 from mcsparse._cpu.vectors.system import WORK_PER_THREAD
 from mcsparse._krylov.interface import Traits
@@ -27,6 +28,8 @@ _OVER_RELAXATION = 1.2  # saves a tenth of the iterations on finite elements; mo
 _MOST_SLABS = 32
 _LEVELS_PER_SLAB = 16  # thinner slabs cost iterations
 _THREADS_PER_SLAB = 4  # a slab is worth this many times the work that pays for a thread
+
+Levels = Callable[[], tuple[np.ndarray, int, int]]  # gives `level_order` of the matrix
 
 
 class Order(NamedTuple):
@@ -42,11 +45,11 @@ class Order(NamedTuple):
 class SymmetricGaussSeidel(Operator):
     """A linear operator that applies the inverse of (D + L) D^-1 (D + U)."""
 
-    def __init__(self, A: Csr, vectors: Any, traits: Traits) -> None:
+    def __init__(self, A: Csr, vectors: Any, traits: Traits, levels: Levels) -> None:
         team = vectors.team
         super().__init__(A.data.dtype, (A.n, A.n))
         self._backend, self._fingerprint = A.backend, traits.fingerprint
-        self.order = _choose_order(A, traits)
+        self.order = _choose_order(A, traits, levels)
         pivots = _choose_pivots(A, team, traits, self.order)
         self.packed = Packed(team, A, self.order, pivots, _group_size(A), traits.hermitian)
 
@@ -121,7 +124,7 @@ def _choose_pivots(A: Csr, team: Team, traits: Traits, order: Order) -> np.ndarr
     return traits.pivots
 
 
-def _choose_order(A: Csr, traits: Traits) -> Order:
+def _choose_order(A: Csr, traits: Traits, levels: Levels) -> Order:
     n, depth = A.n, 2 * A.n / max(traits.band, 1)
     shares = (len(A.data) + 5 * n) / WORK_PER_THREAD
     if shares >= 2:
@@ -129,9 +132,9 @@ def _choose_order(A: Csr, traits: Traits) -> Order:
         (rows, rank, bounds), dead_ends = slabs_by_number(*A.pattern, n_slabs)
         if n - bounds[n_slabs] < n // 8 and (dead_ends < n // 50 or traits.dominance < 0.9):
             return Order(rows, rank, bounds, n_slabs, depth)
-        levels, n_levels, width = level_order(*A.pattern, 0)
+        rows, n_levels, width = levels()
         n_slabs = _count_slabs(traits, shares, min(n_levels, n / width))
-        rows, rank, bounds = slabs_by_distance(*A.pattern, levels, n_slabs)
+        rows, rank, bounds = slabs_by_distance(*A.pattern, rows, n_slabs)
         if n - bounds[n_slabs] < n // 4:
             return Order(rows, rank, bounds, n_slabs, n / max(width, math.sqrt(n)))
     rows = np.arange(n, dtype=np.int32)

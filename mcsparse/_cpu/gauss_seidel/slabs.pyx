@@ -19,16 +19,15 @@ cdef enum:
     SLAB = SEPARATOR - 1
 
 
-def level_order(const int32_t[::1] indptr, const int32_t[::1] indices, int32_t seed):
-    """The rows breadth first from `seed`, the number of levels, and the size of the middle one."""
+def level_order(const int32_t[::1] indptr, const int32_t[::1] indices):
+    """The rows breadth first from the first, the number of levels, and the size of the middle one."""
     cdef Py_ssize_t n = indptr.shape[0] - 1
     rows = np.empty(n + 1, np.int32)
     cdef int32_t[::1] queue = rows
     cdef uint8_t[::1] labels = np.zeros(n, np.uint8)
     cdef Py_ssize_t depth, width
-    queue[0], labels[seed] = seed, QUEUED
     with nogil:
-        depth = search(indptr, indices, queue, 1, n, labels, &width)
+        depth = search(indptr, indices, queue, 0, n, labels, &width)
     return rows[:n], depth, width
 
 
@@ -118,11 +117,14 @@ cdef arrange(const int32_t[::1] indptr, const int32_t[::1] indices, const int32_
     bounds = [places[label] for label in range(n_slabs + 1)]
     bounds += [] if touch else [places[SEPARATOR + label] for label in range(2, n_slabs)]
     with nogil:
+        label, place = 0, places[0]
         for i in range(n):
             row = sequence[i]
-            label = labels[row] & ~QUEUED
-            rank[row], rows[places[label]] = places[label], row
-            places[label] += 1
+            if labels[row] & ~QUEUED != label:
+                places[label], label = place, labels[row] & ~QUEUED
+                place = places[label]
+            rank[row], rows[place] = place, row
+            place += 1
     return *arrays, [*bounds, n]
 
 

@@ -8,7 +8,7 @@ ctypedef fused number:
 
 cdef enum:
     MAX_BLOCKS = 64
-    N_SUMS = 10
+    N_SUMS = 11
     LINE = 16  # int64s that keep a counter on cache lines of its own
 
 

@@ -85,6 +85,7 @@ class System(Vectors):
     def __init__(self, A: Csr, workers: int | None) -> None:
         super().__init__(A.n, A.data.dtype, workers, len(A.data))
         self._A, self._products = A, isa.load("mcsparse._cpu.vectors.products")
+        self._n_free_rows = math.inf
 
     def multiply(self, x: np.ndarray, y: np.ndarray) -> None:
         if x.ndim == 1:
@@ -99,7 +100,7 @@ class System(Vectors):
         A, nnz = self._A, max(len(self._A.data), 1)
         diagonal = np.empty(A.n, A.data.dtype)
         sums = isa.load("mcsparse._cpu.vectors.traits").survey(self.team, A, diagonal, tolerance)
-        asymmetry, _, coupling, trace, *means = sums
+        asymmetry, _, coupling, trace, self._n_free_rows, *means = sums
         positives, deficient, log_surplus, dominance, span = [s / means[0] for s in means[1:]]
         return Traits(
             diagonal=diagonal,
@@ -132,6 +133,9 @@ class System(Vectors):
         return isa.load("mcsparse._cpu.vectors.traits").equilibrium(self._A)
 
     def components(self, hermitian: bool, tolerance: float) -> np.ndarray | None:
+        # A component's first row is joined to no earlier one, so the survey may have settled it.
+        if hermitian and not self._n_free_rows:
+            return None
         may_float = components.may_float(self._A, hermitian, tolerance)
         return components.label_components(self._A) if may_float else None
 

@@ -15,6 +15,7 @@ cdef enum Sum:
     CHECKSUM
     COUPLING  # the sizes of the off-diagonal entries
     TRACE  # and of the diagonal ones
+    FREE_ROWS  # which sum to zero and are joined to no earlier row
     SAMPLED  # the number of rows that the remaining sums cover
     POSITIVES
     DEFICIENT
@@ -53,6 +54,8 @@ cdef void survey_block(number* diagonal, const Job* job, Block* block) noexcept 
             guess = max(entry - A.indptr[row], 0)
         diagonal[row] = data[entry] if entry >= 0 else 0
         trace += abs1(diagonal[row])
+        if entry <= A.indptr[row] or data[A.indptr[row]] == 0:
+            block.sums[<int>FREE_ROWS] += is_free(A, data, row)
         checksum += real_part(diagonal[row]) * weight(row, 1)
         if number is not double:
             checksum += diagonal[row].imag * weight(row, 2)
@@ -64,6 +67,17 @@ cdef void survey_block(number* diagonal, const Job* job, Block* block) noexcept 
     while row < block.stop:
         describe_row(A, data, row, diagonal[row], block.sums)
         row += SAMPLE_STEP if block.stop - block.start > 8 * SAMPLE_STEP else 1
+
+
+cdef inline bint is_free(const Rows* A, const number* data, Py_ssize_t row) noexcept nogil:
+    cdef Py_ssize_t entry
+    cdef number total = 0
+    cdef double size = 0
+    for entry in range(A.indptr[row], A.indptr[row + 1]):
+        if A.indices[entry] < row and data[entry] != 0:
+            return False
+        total, size = total + data[entry], size + abs1(data[entry])
+    return abs1(total) <= 1e-13 * size
 
 
 cdef inline double weight(uint32_t row, uint32_t column) noexcept nogil:

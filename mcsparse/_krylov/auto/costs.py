@@ -14,6 +14,7 @@ from mcsparse._backends import CPU
 from mcsparse._cpu.gauss_seidel.slabs import level_order
 from mcsparse._krylov.matrix import Matrix
 from mcsparse._krylov.search import logger
+from mcsparse._krylov.settings import Settings
 from mcsparse._precond.threshold_analysis import Elimination, analyze_elimination, find_symmetry
 from mcsparse._sparse.csr import Csr
 
@@ -25,15 +26,18 @@ _THRESHOLD_ITERATIONS = 100
 class Costs:
     """The cost model of one matrix. It keeps what it learns, for the factorization to use."""
 
-    def __init__(self, A: Matrix, max_fill: float) -> None:
+    def __init__(self, A: Matrix, settings: Settings) -> None:
+        # A small residual is reached sooner than a small error, often with no plateau at all.
+        self._effort = 1.0 if settings.rtol is None and not settings.atol else 0.4
         self.A, self._nnz = A, len(A.csr.data)
         self._weight = 2.5 if A.dtype.kind == "c" else 1.0
-        self.max_entries = max(max_fill * self._nnz, _SMALLEST_REFUSED / A.dtype.itemsize)
+        self.max_entries = max(settings.max_fill * self._nnz, _SMALLEST_REFUSED / A.dtype.itemsize)
         work = self._weight * (self._nnz + 5 * A.n)
         self._host_iteration = 0.3 * work + 0.2 * min(work, 1e5) + 14_000
         self._iteration = self._host_iteration if A.backend is CPU else 0.015 * work + 120_000
+        self._levels: tuple[np.ndarray, int, int] | None = None
         self._previous: Elimination | None = None
-        self._analysis = 10 * self._nnz + 280 * A.n + 150_000
+        self._analysis = 10 * self._nnz + 280 * A.n + 600_000
 
     def inherit(self, other: "Costs") -> None:
         """Keep what depends on the pattern alone, if that is the same."""
@@ -42,8 +46,7 @@ class Costs:
             return
         if all(map(np.array_equal, self.factored.pattern, other.factored.pattern)):
             self._previous = known.get("elimination", other._previous)
-            if "_levels" in known:
-                self._levels = other._levels
+            self._levels = other._levels
 
     # What the estimates rest on.
 
@@ -68,19 +71,19 @@ class Costs:
         positives = 0.32 if traits.hermitian else 0.02
         return is_real and traits.deficient_rows < 0.15 and traits.positives < positives
 
-    @functools.cached_property
-    def _levels(self) -> tuple[int, int]:
-        """The steps across A's graph, and the rows that it takes to cut the graph in half."""
-        return level_order(*self.factored.pattern, 0)[1:]
+    def levels(self) -> tuple[np.ndarray, int, int]:
+        """The rows breadth first, the steps across A's graph, and the rows that cut it in half."""
+        self._levels = self._levels or level_order(*self.A.on_host.csr.pattern)
+        return self._levels
 
     @property
     def _depth(self) -> int:
-        return self._levels[0]
+        return self.levels()[1]
 
     @property
     def _guessed_flops(self) -> float:
         """Right for a 3-D mesh, and high for others."""
-        return 0.3 * self._weight * self._nnz * self._levels[1] ** 1.5
+        return 0.3 * self._weight * self._nnz * self.levels()[2] ** 1.5
 
     @functools.cached_property
     def elimination(self) -> Elimination:
@@ -105,7 +108,7 @@ class Costs:
 
     def weak(self, method: str, n_columns: int) -> Iterator[float]:
         """It is a hopeful estimate, since trying tells more and costs little."""
-        iterations = self._hoped_iterations()
+        iterations = self._effort * self._hoped_iterations()
         yield 300_000 + 8 * self._iteration + n_columns * iterations * self.weak_iteration(method)
 
     def _hoped_iterations(self) -> float:
@@ -125,7 +128,7 @@ class Costs:
         return _METHOD_WORK[method] * (4 * self._host_iteration + self._iteration)
 
     def multigrid(self, method: str, n_columns: int) -> Iterator[float]:
-        cycles = 15 * _together(n_columns) * self.multigrid_iteration(method)
+        cycles = (6 + 9 * self._effort) * _together(n_columns) * self.multigrid_iteration(method)
         yield 500_000 + 50 * self._host_iteration + cycles
 
     def complete_iteration(self) -> float:
@@ -147,7 +150,7 @@ class Costs:
             + 2 * self._weight * entries
             + flops / 60
             + sweeps
-            + 200_000
+            + 400_000
         )
         yield cost if entries <= self.max_entries else math.inf
 

@@ -69,7 +69,9 @@ class Strategy:
             method,
             "Gauss-Seidel" if is_host else "Jacobi",
             lambda: (
-                SymmetricGaussSeidel(A.csr, A.system, A.traits) if is_host else jacobi(A.traits)
+                SymmetricGaussSeidel(A.csr, A.system, A.traits, costs.levels)
+                if is_host
+                else jacobi(A.traits)
             ),
             functools.partial(costs.weak, method),
             functools.partial(costs.weak_iteration, method),
