@@ -16,7 +16,7 @@ _RELIABLE = 1e15  # no recurrence follows the true residual further down than th
 _MARGIN = 1.5  # aiming just past an uncertain goal is cheaper than measuring twice
 _WORTHWHILE_REFINEMENT = 30  # with less gain from a step, a Krylov method is quicker
 _IDLE_RESTARTS = 3
-_SLOWING = 2  # the easy modes go first, so an early pace seldom lasts
+_SLOWING = 2  # a small error needs the hard modes too, so an early pace seldom lasts
 _TRUSTED_ITERATIONS = 40  # a preconditioner that needs more is not strong, whatever its kind
 _FIRST_FORECAST = 6  # iterations
 _LONGEST_UNMEASURED = 50  # iterations, plus a share of those so far
@@ -176,7 +176,8 @@ class Attempt:
         if self._panel.needs_evidence:
             wanted += math.log(1e5)  # this stage is only the first
         pace = (gains[-1] - gains[done // 2]) / (done - done // 2)
-        return _SLOWING * wanted / pace if pace > 0 else math.inf
+        wanted *= _SLOWING if self._panel.tests[0].judges_error else 1
+        return wanted / pace if pace > 0 else math.inf
 
     def _report(self, current_x: Callable[[], Array]) -> None:
         panel = self._panel

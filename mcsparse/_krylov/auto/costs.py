@@ -99,7 +99,7 @@ class Costs:
     def usual_iterations(self, iterations: int) -> float:
         """A weak preconditioner carries news a step or so across the graph in each iteration."""
         if self.A.backend is CPU:
-            return 4 * self._depth
+            return 4 * self._effort * self._depth
         # Finding the depth takes a copy to the host, which a quick solve should not pay for.
         return 8 * self._depth if iterations * self._iteration > 5 * self._host_iteration else 0
 
