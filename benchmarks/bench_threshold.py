@@ -62,20 +62,20 @@ def peers_for(A, is_definite):
     return peers
 
 
-def tolerance_for(factor, A, entries):
-    """About the largest tolerance that keeps as many entries."""
+def at_fill(factor, A, entries, **keywords):
+    """The fill and the time at about the largest tolerance that keeps as many entries."""
     low, high = -9.0, -0.5
     for _ in range(6):
         middle = (low + high) / 2
-        low, high = (
-            (middle, high) if factor(A, drop_tol=10**middle).nnz >= entries else (low, middle)
-        )
-    return 10**low
+        is_enough = factor(A, drop_tol=10**middle, **keywords).nnz >= entries
+        low, high = (middle, high) if is_enough else (low, middle)
+    call = functools.partial(factor, A, drop_tol=10**low, **keywords)
+    return call().nnz / A.nnz, least_ms(call)
 
 
 def set_up(build):
     columns = "Factor", "Peer", "Its fill", "Its ms", "Our fill", "Our ms", "Ratio"
-    print_header("Set-up at equal fill", "Problem", *columns)
+    print_header("Set-up at equal fill", "Problem", *columns, "In the natural order")
     ratios = []
     definite = "beam2d", "beam3d", "plate", "tetrahedra", "reservoir"
     for name in *definite, "recirculation", "helmholtz", "beam3d ", "reservoir ":
@@ -85,12 +85,13 @@ def set_up(build):
             A = sp.csr_array(A + 0.1 * (sp.triu(A, 1) - sp.tril(A, -1)))
         for peer, call in peers_for(A, name in definite).items():
             entries, theirs = timed(call)
-            drop_tol = tolerance_for(factor, A, entries)
-            ours = least_ms(lambda: factor(A, drop_tol=drop_tol))  # noqa: B023
-            fills = entries / A.nnz, factor(A, drop_tol=drop_tol).nnz / A.nnz
+            fill, ours = at_fill(factor, A, entries)
             ratios.append(theirs / ours)
-            cells = factor.__name__, peer, fills[0], theirs, fills[1], ours, ratios[-1]
-            print_row(title(name.strip()), *cells)
+            unordered = None
+            if peer == "ilupp":
+                unordered = theirs / at_fill(factor, A, entries, ordering="natural")[1]
+            cells = factor.__name__, peer, entries / A.nnz, theirs, fill, ours, ratios[-1]
+            print_row(title(name.strip()), *cells, unordered)
     print_summary(ratios)
 
 

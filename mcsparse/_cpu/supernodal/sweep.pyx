@@ -112,9 +112,9 @@ cdef void forward(const Sweep* job, const Links* links, Py_ssize_t task,
     memset(copies + links.copy_starts[task] * pitch, 0,
            (links.copy_starts[task + 1] - links.copy_starts[task]) * pitch * sizeof(double))
     if pitch == 1:
-        read_rows(job, job.starts[low], job.starts[high], 1, 1)
+        move_rows(job, False, job.starts[low], job.starts[high], 1, 1)
     else:
-        read_rows(job, job.starts[low], job.starts[high], job.span, pitch)
+        move_rows(job, False, job.starts[low], job.starts[high], job.span, pitch)
     for i in range(links.arrival_starts[task], links.arrival_starts[task + 1]):
         wait_for(finished + links.senders[i], 1)
         copy = links.arrivals[i]
@@ -142,9 +142,9 @@ cdef void backward(const Sweep* job, const Links* links, Py_ssize_t task,
         backward_panels(job, low, high, <double>0)
     store_release(finished + task, 2)
     if pitch == 1:
-        write_rows(job, job.starts[low], job.starts[high], 1, 1)
+        move_rows(job, True, job.starts[low], job.starts[high], 1, 1)
     else:
-        write_rows(job, job.starts[low], job.starts[high], job.span, pitch)
+        move_rows(job, True, job.starts[low], job.starts[high], job.span, pitch)
 
 
 cdef inline double* row_of(const Sweep* job, int which, Py_ssize_t i) noexcept nogil:
@@ -153,38 +153,26 @@ cdef inline double* row_of(const Sweep* job, int which, Py_ssize_t i) noexcept n
     return job.blocks[which] + i * job.block_pitch
 
 
-cdef inline void read_rows(const Sweep* job, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t span,
-                           Py_ssize_t pitch) noexcept nogil:
+cdef inline void move_rows(const Sweep* job, bint is_result, Py_ssize_t start, Py_ssize_t stop,
+                           Py_ssize_t span, Py_ssize_t pitch) noexcept nogil:
+    """Scale and permute rows of b into the unknowns, or rows of those into the result."""
     cdef Py_ssize_t i, k
-    cdef const double* source
-    cdef double* target
+    cdef double* outer
+    cdef double* inner
     cdef double scale
     for i in range(start, stop):
         if span > 2 and i + 8 < stop:
             for k in range(0, span + 7, 8):
-                prefetch(row_of(job, 0, i + 8) + k)
-        source, scale = row_of(job, 0, i), job.scales[0][i]
-        target = job.x + job.pivots[0][i] * pitch
+                prefetch(row_of(job, is_result, i + 8) + k)
+        outer, scale = row_of(job, is_result, i), job.scales[is_result][i]
+        inner = job.x + job.pivots[is_result][i] * pitch
         for k in range(span):
-            target[k] = source[k] * scale
-        for k in range(span, pitch):
-            target[k] = 0
-
-
-cdef inline void write_rows(const Sweep* job, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t span,
-                            Py_ssize_t pitch) noexcept nogil:
-    cdef Py_ssize_t i, k
-    cdef const double* source
-    cdef double* target
-    cdef double scale
-    for i in range(start, stop):
-        if span > 2 and i + 8 < stop:
-            for k in range(0, span + 7, 8):
-                prefetch(row_of(job, 1, i + 8) + k)
-        target, scale = row_of(job, 1, i), job.scales[1][i]
-        source = job.x + job.pivots[1][i] * pitch
-        for k in range(span):
-            target[k] = source[k] * scale
+            if is_result:
+                outer[k] = inner[k] * scale
+            else:
+                inner[k] = outer[k] * scale
+        for k in range(span, 0 if is_result else pitch):
+            inner[k] = 0
 
 
 cdef void forward_panels(const Sweep* job, Py_ssize_t low, Py_ssize_t high,
