@@ -25,7 +25,7 @@ _MAX_SPAN = 96  # as in layout.pxd
 _WIDTHS = (0.05, 2), (5e-3, 4), (5e-5, 8), (5e-7, 16), (0, 32)  # from each drop_tol up
 
 # Work is estimated in nanoseconds, of which only the ratios matter.
-_WORK_PER_THREAD = 250e3
+_WORK_PER_THREAD = 500e3
 _MIN_TASK_WORK = 30e3
 _N_SUBTREES = 256
 _MAX_CHAINS = 4096
@@ -83,7 +83,7 @@ class Problem:
             budget = (rules.max_entries - n) / len(self.lines) - dot(widths, widths - 1) / 2
             self.allowances = _allowances(widths, layout.heights, budget)
         self._weight = len(self.lines) * (3 if dtype.kind == "c" else 1)
-        self._work = 100 * n + self._weight * (4 * supernodes.entries + supernodes.products / 20)
+        self._work = 15 * n + self._weight * (4 * supernodes.entries + supernodes.products / 20)
         self.kept_vector = self.compensation = None
         if rules.modified:
             self.kept_vector = 1 / A.column_scale[A.columns]

@@ -16,7 +16,7 @@ from mcsparse._cpu.supernodal.symbolic import inverse
 # A sweep's work is counted in entries.
 _ROW_WORK = 2
 _PANEL_WORK = 24
-_WORK_PER_THREAD = 150_000
+_WORK_PER_THREAD = 600_000
 _MIN_TASK_WORK = 20_000
 _N_SUBTREES = 128
 _COUNTERS = 16  # before those of the tasks
