@@ -92,3 +92,4 @@ def test_each_stored_type_has_a_fixture():
     steps = pickletools.genops((FOLDER / f"all-{_stored.FORMAT}.pickle").read_bytes())
     words = {value for _, value, _ in steps if isinstance(value, str)}
     assert set(_stored._TYPES) <= words
+    assert {word for word in words if word.startswith(("mcsparse", "scipy"))} == {_stored.__name__}

@@ -11,6 +11,12 @@ from mcsparse._backends import CPU, Backend, backend_of, is_on_device
 from mcsparse._cuda.streams import capturable
 from mcsparse._stored import Content, Stored
 
+_OPERATIONS = {
+    "sum": LinearOperator.__add__,
+    "product": LinearOperator.dot,
+    "power": LinearOperator.__pow__,
+}
+
 
 class Operator(LinearOperator):
     """A square SciPy LinearOperator on either back end.
@@ -75,16 +81,18 @@ class Operator(LinearOperator):
         is_array = type(x) is np.ndarray or is_on_device(x)
         if is_array and (0 < x.ndim <= ndim or (is_on_device(x) and x.shape[1:] == (1,))):
             return self._solve(x, None, trans)
-        return self._combined(getattr(super(), name)(x))
+        return getattr(super(), name)(x)
 
-    def _combined(self, result: Any) -> Any:
+    def _combined(self, operation: str, other: Any) -> Any:
         """A result of SciPy's algebra, as one of our own operators if it can be one."""
-        is_foreign = isinstance(result, LinearOperator) and not isinstance(result, Operator)
-        fits = is_foreign and result.shape == self.shape and self._backend is CPU
-        return Composite(result) if fits else result
+        result = _OPERATIONS[operation](self, other)
+        fits = getattr(result, "shape", None) == self.shape and self._backend is CPU
+        return Composite(operation, self, other) if fits else result
 
     def dot(self, x: Any) -> Any:
         """Apply the operator to an array, or multiply it by an operator or a scalar."""
+        if isinstance(x, LinearOperator):
+            return self._combined("product", x)
         return Scaled(self, x) if np.isscalar(x) else self._multiply(x, "dot", 2, "N")
 
     def __matmul__(self, x: Any) -> Any:
@@ -104,10 +112,10 @@ class Operator(LinearOperator):
         return Scaled(self, -1)
 
     def __add__(self, x: Any) -> Any:
-        return self._combined(super().__add__(x))
+        return self._combined("sum", x)
 
     def __pow__(self, p: Any) -> Any:
-        return self._combined(super().__pow__(p))
+        return self._combined("power", p)
 
     def matvec(self, x: Any) -> Array:
         """Apply the operator to a vector."""
@@ -204,9 +212,10 @@ class Composite(Stored, Operator, tag="composite"):
 
     _backend = CPU
 
-    def __init__(self, inner: LinearOperator) -> None:
-        super().__init__(inner.dtype, inner.shape)
-        self._inner = inner
+    def __init__(self, operation: str, left: Operator, right: Any) -> None:
+        self._inner = _OPERATIONS[operation](left, right)
+        super().__init__(self._inner.dtype, self._inner.shape)
+        self._parts = {"operation": operation, "left": left, "right": right}
 
     def _solve(self, x: Any, out: Array | None, trans: str) -> Array:
         inner = self._inner.H if trans in "HC" else self._inner
@@ -214,7 +223,7 @@ class Composite(Stored, Operator, tag="composite"):
         return self._delivered(inner @ self._checked(x, out), out)
 
     def _content(self) -> Content:
-        return {"inner": self._inner}
+        return self._parts  # SciPy's own objects do not open in other releases of SciPy
 
     def _restore(self, content: Content) -> None:
         Composite.__init__(self, **content)
