@@ -14,6 +14,7 @@ from mcsparse._banded.systems import Matrices, Selection, reciprocal_power
 
 _STABLE = 16  # units of rounding in the backward error
 _RESCALINGS = 3
+_NEGLIGIBLE = 1e-100  # beside the largest unknown
 
 
 def review_solutions(backend: Backend, band: Band, B: Array, X: Array, status: Array) -> np.ndarray:
@@ -98,7 +99,8 @@ def _loses_every_digit(A: Matrices, x: np.ndarray) -> np.ndarray:
     x = x / _largest(x)[:, None, None]
     unit = np.zeros(x.shape, A.entries.dtype)
     unit.reshape(len(x), -1)[np.arange(len(x)), x.reshape(len(x), -1).argmax(1)] = 1
-    transposed = A.transposed()
+    # The rows of the transpose are best scaled by the unknowns that they belong to.
+    transposed = A.transposed().scaled(1 / reciprocal_power(np.fmax(x, _NEGLIGIBLE)))
     w = solve_carefully(transposed, unit)
     condition = (abs(w) * A.magnitudes().times(x)).sum((1, 2))
     lost = eps * condition >= 1
