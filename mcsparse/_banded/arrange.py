@@ -54,7 +54,8 @@ def to_solve(xp: Any, band: Band, trans: str) -> Band:
         if trans == "H" and diagonals[0].dtype.kind == "c":
             diagonals = tuple([_conjugate(xp, each) for each in diagonals])
         band = _from_columns(xp, band._replace(diagonals=diagonals, lower=band.upper))
-    return band if (len(band.diagonals), band.lower) in ((3, 1), (5, 2)) else _resized(xp, band)
+    lower = band.lower
+    return band if 0 < lower < 3 and len(band.diagonals) == 2 * lower + 1 else _resized(xp, band)
 
 
 def distinct(array: Array) -> Array:
@@ -99,8 +100,8 @@ def refuse_column_alignment(band: Band) -> None:
     """Refuse padded diagonals that look like rows of the `ab` of `scipy.linalg.solve_banded`."""
     diagonals, m = band.diagonals, band.m
     dl = diagonals[band.lower - 1]
-    if dl.shape[-1:] == (m,) and dl[(-1,) * dl.ndim]:  # this clears most calls at once
-        return
+    if dl.ndim and dl.shape[-1] == m and dl[-1 if dl.ndim == 1 else (-1,) * dl.ndim]:
+        return  # this clears most calls at once
     padded = [
         (diagonal, offset)
         for offset, diagonal in enumerate(diagonals, -band.lower)

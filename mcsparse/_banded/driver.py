@@ -1,6 +1,7 @@
 """From the arguments of a public call to the back end, and from its status to the result."""
 
 import functools
+import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -23,6 +24,7 @@ from mcsparse._banded.band import FAILED, METHODS, Band, banded_kernels
 from mcsparse._banded.shapes import Kind
 
 _WEAK_TYPES = (bool, int, float, complex)
+_SHAPE = operator.attrgetter("shape")
 _VALUE_DTYPES = frozenset(VALUE_DTYPES)
 _BACKEND_OF_CLASS: dict[type, Backend] = {}
 
@@ -64,8 +66,7 @@ _cached_options = functools.lru_cache(maxsize=64, typed=True)(_options)
 
 def solve(kind: Kind, backend: Backend, arrays: list[Array], options: Options, out: Any) -> Array:
     """Solve for any kind of band. `arrays` holds the diagonals, then the right-hand side."""
-    sizes = tuple([array.shape for array in arrays])
-    layout = shapes.check_solve(kind, sizes, options.axis, options.periodic)
+    layout = shapes.check_solve(kind, tuple(map(_SHAPE, arrays)), options.axis, options.periodic)
     xp, B = backend.xp, arrays.pop()
     result, B = (xp.empty_like(B), B) if out is None else take_out(backend, out, B)
     if B.size:

@@ -51,7 +51,8 @@ def solve_carefully(A: Matrices, b: np.ndarray, method: str = "pivot") -> np.nda
     """Solutions that are backward stable row by row, where some scaling of the rows gives that.
 
     The best scaling divides each row by its share of |A||x| + |b| (Skeel, J. ACM 26, 1979). That
-    needs an `x`, which comes from the rows equilibrated or from the rows as they are given.
+    needs an `x`, which comes from the rows equilibrated, or else from an elimination that does not
+    depend on the scale of the columns: without pivoting, or with the rows as they are given.
     """
     info = np.finfo(b.dtype)
     scales = A.row_scales()
@@ -61,13 +62,14 @@ def solve_carefully(A: Matrices, b: np.ndarray, method: str = "pivot") -> np.nda
     if method == "nopivot":  # no scaling changes its answer
         x[~(error <= np.sqrt(info.eps))] = np.nan
         return x
-    for attempt in range(1 + _RESCALINGS):
+    for attempt in range(2 + _RESCALINGS):
         poor = np.flatnonzero(np.isfinite(error) & (error > _STABLE * info.eps))
         if not len(poor):
             break
-        weights = reciprocal_power(sizes[poor] if attempt else scales[poor])
+        weights = reciprocal_power(sizes[poor] if attempt > 1 else scales[poor])
         weights = np.maximum(weights / _largest(weights)[:, None, None], info.tiny / info.eps**2)
-        again = A.select(poor).scaled(weights).solve(b[poor] * weights, "pivot")
+        rescaled = A.select(poor).scaled(weights)
+        again = rescaled.solve(b[poor] * weights, "pivot" if attempt else "nopivot")
         new_error, new_sizes = _backward_error(A.select(poor), b[poor], again)
         better = new_error < error[poor]
         x[poor[better]], error[poor[better]] = again[better], new_error[better]

@@ -70,7 +70,7 @@ class Factor:
 
     @property
     def nbytes(self) -> int:
-        return sum(each.nbytes for each in (*(self._stored or ()), self._wide) if each is not None)
+        return sum(each.nbytes for each in (self._stored, self._wide) if each is not None)
 
     def solve(self, B: Array, out: Array, workers: int | None, report: bool) -> Array | None:
         band = self._band

@@ -30,6 +30,7 @@ include "batch.pxi"
 include "folding.pxi"
 include "lookahead.pxi"
 include "rows.pxi"
+include "panel_steps.pxi"
 include "panels.pxi"
 include "dominant.pxi"
 include "screen.pxi"
@@ -163,18 +164,18 @@ cdef class Job:
         """Make the job store the factor of its one matrix, in the arrays that this returns."""
         count_numbers(&self.plan)
         steps = empty((self.plan.steps, self.plan.step_size), dtype)
-        upper = empty((self.plan.steps, self.plan.upper_size), dtype)
-        self.attach_factor(steps, upper)
+        upper = zeros((self.plan.steps, self.plan.upper_size), dtype)
+        self.attach_factor(steps, upper, 0)
         return steps, upper
 
-    def replay(self, steps, upper):
-        """Make the job use a recorded factor in place of its diagonals."""
-        self.attach_factor(steps, upper)
+    def replay(self, steps, upper, Py_ssize_t width):
+        """Make the job use a recorded factor, whose U is zero beyond `width` entries a row."""
+        self.attach_factor(steps, upper, width)
         self.plan.replay = True
 
-    cdef attach_factor(self, steps, upper):
+    cdef attach_factor(self, steps, upper, Py_ssize_t width):
         self.arrays = [steps, upper]
-        self.plan.factor = Factor(<real*>address_of(steps), <real*>address_of(upper))
+        self.plan.factor = Factor(<real*>address_of(steps), <real*>address_of(upper), width)
 
     def use_chunks(self, start, end, gauges):
         """Take the systems as chunks of a long one, with the first windows in `start`.

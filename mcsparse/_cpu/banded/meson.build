@@ -1,7 +1,7 @@
 # The recurrences are loops over constants. They are fast only when inlined and unrolled.
 unrolled = ['-DCYTHON_INLINE=inline __attribute__((always_inline))']
 if cc.get_id() == 'gcc'
-  unrolled += ['--param=max-completely-peeled-insns=3000']
+  unrolled += ['--param=max-completely-peeled-insns=3000', '-fno-inline-functions-called-once']
 endif
 
 foreach isa, args : isa_args

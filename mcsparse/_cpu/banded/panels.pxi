@@ -5,6 +5,10 @@
 # that holds them, and pivots still come from the next point. The window has the columns of the
 # band, then the right-hand side and the probe. Scratch is ordered by group of lanes, then by point.
 
+cdef enum:
+    TOGETHER = 4  # groups of lanes that share the loads of a recorded row
+
+
 cdef inline Form step_form(Stencil s, int k) noexcept nogil:
     """Step `k` of a point clears all the rows that are left."""
     return Form(s.method, height_of(s) - 1 - k, 0, 0)
@@ -42,21 +46,32 @@ cdef inline void take_point(
 
 
 cdef inline bint clear_column(
-    Stencil s, int k, number* window, number* step, number* y, number* probe, number* upper,
-    number* gauges,
+    Stencil s, bint is_small, int k, number* window, number* step, number* y, number* probe,
+    number* upper, number* gauges,
 ) noexcept nogil:
-    """Step `k` of a point."""
+    """Step `k` of a point. Say whether it interchanges rows."""
     cdef Form form = step_form(s, k)
-    cdef Py_ssize_t c, height = height_of(s)
-    cdef bint swaps = needs_swaps(form, window)
+    cdef Py_ssize_t c, height = height_of(s), count = columns_of(s) - 1 - k
+    cdef bint swaps = (is_small and s.size == 2) or needs_swaps(form, window)
+    cdef number* rhs = window + columns_of(s) * height
     cdef number* column = window
+    cdef number entries[8]
+    cdef number tops[2]
+    cdef Swaps rows
     choose_step(form, swaps, window, step)
-    for c in range(columns_of(s) - 1 - k):
-        upper[c] = product(apply_step(form, step, swaps, column + height, column), step[0])
-        column += height
-    column = window + columns_of(s) * height
-    y[0] = product(apply_step(form, step, swaps, column, column), step[0])
-    probe[0] = advance_probe(form, step, swaps, column + height, column + height, gauges)
+    feed_probe(form, step, rhs + height)
+    if is_small:
+        for c in range(count):
+            read_column(form, column + height, column[height + form.half_bandwidth], entries)
+            upper[c] = product(apply_step(form, step, swaps, entries, column), step[0])
+            column += height
+        for c in range(2):
+            tops[c] = apply_step(form, step, swaps, rhs + c * height, rhs + c * height)
+    else:
+        list_swaps(form, swaps, step, &rows)
+        apply_to_all(form, step, &rows, count, window + height, window, height, upper, 1)
+        apply_to_columns(form, step, &rows, 2, rhs, rhs, height, tops)
+    y[0], probe[0] = product(tops[0], step[0]), gauge_pivot(step, tops[1], gauges)
     return swaps
 
 
@@ -76,6 +91,7 @@ cdef inline void eliminate_points_as(
     cdef number* gauges
     cdef number* rows
     cdef number* y
+    cdef number* probe
     cdef number* upper
     cdef bint swaps
     if is_small:  # or the compiler fears for the masks of a step without interchanges
@@ -93,12 +109,23 @@ cdef inline void eliminate_points_as(
             )
             if not is_small and factor.steps != NULL:
                 factor.steps = record(scales, p, factor.steps)
+            probe = y + plan.probe_step
+            for k in range(p if is_small else 0):
+                look_ahead_of_points(tile, first, i * p + k, g)
+            if is_small:  # written out, so that the height of each step is a constant
+                clear_column(s, True, 0, window, step, y, probe, upper, gauges)
+                if p > 1:
+                    clear_column(s, True, 1, window, step, y + 1, probe + 1, upper + width, gauges)
+                if p > 2:
+                    upper += 2 * width
+                    clear_column(s, True, 2, window, step, y + 2, probe + 2, upper, gauges)
+                continue
             for k in range(p):
                 look_ahead_of_points(tile, first, i * p + k, g)
                 swaps = clear_column(
-                    s, k, window, step, y + k, y + k + plan.probe_step, upper + k * width, gauges
+                    s, False, k, window, step, y + k, probe + k, upper + k * width, gauges
                 )
-                if not is_small and factor.steps != NULL:
+                if factor.steps != NULL:
                     factor.steps = record_step(step_form(s, k), swaps, step, factor.steps)
                     record(upper + k * width, width - k, factor.upper)
                     factor.upper += width * sizeof(number) // sizeof(vector)
@@ -114,22 +141,22 @@ cdef inline void replay_points_as(
     cdef const real* stored = factor_at(plan, first).steps
     cdef number* step = <number*>tile.spare
     cdef number* windows = <number*>tile.windows
-    cdef number* column
-    cdef bint swaps
+    cdef Form form
+    cdef Swaps rows
     for i in range(count):
         for k in range(p):
             for g in range(tile.width.groups):
                 windows[g * height + s.lower * p + k] = scaled(y[g * apart + k], splat(stored[0]))
             stored += parts
         for k in range(p):
-            swaps = recall_step(step_form(s, k), stored, step)
-            stored += step_size(step_form(s, k)) * parts
+            form = step_form(s, k)
+            list_swaps(form, recall_step(form, stored, step), step, &rows)
+            stored += step_size(form) * parts
             for g in range(tile.width.groups):
                 look_ahead_of_points(tile, first, i * p + k, g)
-                column = windows + g * height
-                y[g * apart + k] = product(
-                    apply_step(step_form(s, k), step, swaps, column, column), step[0]
-                )
+            apply_to_all(
+                form, step, &rows, tile.width.groups, windows, windows, height, y + k, apart
+            )
         y += p
 
 
@@ -154,50 +181,62 @@ cdef void descend_points(
         eliminate_points_as(blocks_of(3), True, tile, first, count, slot, slots)
     elif is_plain and s.size == 1 and s.lower == 3:
         eliminate_points_as(Stencil(PIVOT, 1, 3, s.upper), True, tile, first, count, slot, slots)
-    elif s.method == PIVOT and s.size == 1:
-        descend_points_as(Stencil(PIVOT, 1, s.lower, s.upper), tile, first, count, slot, slots)
+    elif s.method == PIVOT:
+        descend_points_as(Stencil(PIVOT, s.size, s.lower, s.upper), tile, first, count, slot, slots)
     else:
         descend_points_as(s, tile, first, count, slot, slots)
 
 
-cdef inline void ascend_points_as(
-    bint stored, const Tile* tile, Py_ssize_t first, Py_ssize_t count, Py_ssize_t slot,
-    number* slots,
+cdef inline void substitute_recorded(
+    int groups, const real* upper, Py_ssize_t width, number* y, Py_ssize_t apart
 ) noexcept nogil:
-    cdef const Plan* plan = tile.plan
-    cdef int g, c, k, p = plan.stencil.size, width = columns_of(plan.stencil) - 1
-    cdef Py_ssize_t row, parts = sizeof(number) // sizeof(vector)
-    cdef const real* recorded = factor_at(plan, first).upper
-    cdef number entry, x, z
-    cdef number* y
-    cdef number* probe
-    cdef number* upper
-    k = 0
-    for row in range(count * p - 1, -1, -1):
-        k = k - 1 if k else p - 1
-        for g in range(tile.width.groups):
-            y = slots + (1 if stored else 2) * g * plan.probe_step + slot * p + row
-            upper = <number*>tile.upper + ((g * plan.segment + slot) * p + row) * width
-            probe = y if stored else y + plan.probe_step
-            x, z = y[0], probe[0]
-            for c in range(width - 1 - k, -1, -1):  # the newest last, as it arrives last
-                if stored:
-                    broadcast(&entry, recorded + (row * width + c) * parts)
-                else:
-                    entry = upper[c]
-                    z = minus_product(z, entry, probe[1 + c])
-                x = minus_product(x, entry, y[1 + c])
-            y[0] = x
-            if not stored:
-                probe[0] = z
-                record_size(<number*>tile.gauges + g * GAUGES + PROBE_SIZE, size(z))
+    """One row, in up to TOGETHER groups."""
+    cdef int g
+    cdef Py_ssize_t c
+    cdef number entry
+    cdef number x[TOGETHER]
+    for g in range(groups):
+        x[g] = y[g * apart]
+    for c in range(width - 1, -1, -1):  # the newest last, as it arrives last
+        broadcast(&entry, upper + c * (sizeof(number) // sizeof(vector)))
+        for g in range(groups):
+            x[g] = minus_product(x[g], entry, y[g * apart + 1 + c])
+    for g in range(groups):
+        y[g * apart] = x[g]
+
+
+cdef inline void substitute_with_probe(
+    const number* upper, Py_ssize_t width, number* y, number* probe, number* gauges
+) noexcept nogil:
+    cdef Py_ssize_t c
+    cdef number x = y[0], z = probe[0]
+    for c in range(width - 1, -1, -1):
+        x, z = minus_product(x, upper[c], y[1 + c]), minus_product(z, upper[c], probe[1 + c])
+    y[0], probe[0] = x, z
+    record_size(gauges + <int>PROBE_SIZE, size(z))
 
 
 cdef void ascend_points(
     const Tile* tile, Py_ssize_t first, Py_ssize_t count, Py_ssize_t slot, number* slots
 ) noexcept nogil:
     """Substitute over `count` points."""
-    if tile.plan.replay:
-        ascend_points_as(True, tile, first, count, slot, slots)
-    else:
-        ascend_points_as(False, tile, first, count, slot, slots)
+    cdef const Plan* plan = tile.plan
+    cdef int g, k = 0, p = plan.stencil.size, groups = tile.width.groups
+    cdef Py_ssize_t row, used, width = columns_of(plan.stencil) - 1, apart = plan.probe_step
+    cdef const real* recorded
+    cdef number* y
+    for row in range(count * p - 1, -1, -1):
+        k, y = k - 1 if k else p - 1, slots + slot * p + row
+        if not plan.replay:
+            for g in range(groups):
+                substitute_with_probe(
+                    <number*>tile.upper + ((g * plan.segment + slot) * p + row) * width, width - k,
+                    y + 2 * g * apart, y + (2 * g + 1) * apart, <number*>tile.gauges + g * GAUGES,
+                )
+            continue
+        recorded = factor_at(plan, first).upper + row * width * (sizeof(number) // sizeof(vector))
+        used = min(width - k, plan.factor.width)
+        for g in range(groups // TOGETHER):
+            substitute_recorded(TOGETHER, recorded, used, y + TOGETHER * g * apart, apart)
+        for g in range(groups - groups % TOGETHER, groups):
+            substitute_recorded(1, recorded, used, y + g * apart, apart)

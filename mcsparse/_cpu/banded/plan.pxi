@@ -31,6 +31,7 @@ cdef enum:  # how the systems of a tile lie in memory
 cdef struct Factor:  # of one matrix, as plain reals
     real* steps
     real* upper
+    Py_ssize_t width  # no row of U has an entry farther from the diagonal
 
 cdef struct Stencil:  # the matrix as it is eliminated, after any folding
     int method
@@ -95,7 +96,8 @@ cdef inline Factor factor_at(const Plan* plan, Py_ssize_t step) noexcept nogil:
     if plan.factor.steps == NULL:
         return plan.factor
     return Factor(
-        plan.factor.steps + reals * plan.step_size, plan.factor.upper + reals * plan.upper_size
+        plan.factor.steps + reals * plan.step_size, plan.factor.upper + reals * plan.upper_size,
+        plan.factor.width,
     )
 
 
@@ -168,13 +170,13 @@ cdef void choose_block(Plan* plan, const Tile* tile) noexcept:
         <Py_ssize_t>sqrt(<double>plan.steps * plan.carried_size / plan.slot_size),
     )
     plan.segment = min(max(steps // plan.block, 1) * plan.block, plan.steps)
-    plan.probe_step = 1 if plan.is_narrow else (plan.segment + plan.known) * p
+    plan.probe_step = 1 if plan.is_narrow else (plan.segment + plan.known) * p | 1
 
 
 cdef Py_ssize_t groups_of_rows(const Plan* plan) noexcept:
     """Enough chains to hide a step's latency, but few streams: long rows each need their own."""
     if not plan.is_narrow:  # its steps are long, or if they are replayed, share their numbers
-        return 4 if plan.replay else max(256 // work_per_group(plan), 1)
+        return TOGETHER if plan.replay else max(256 // work_per_group(plan), 1)
     cdef bint is_long = plan.steps > 512
     cdef Py_ssize_t groups = max(8 // LANES, 1 if is_long else 2)
     if plan.form.method == QR and plan.form.half_bandwidth == 1:

@@ -29,6 +29,7 @@ from mcsparse._cpu.banded.vector cimport (
     maximum,
     minus_product,
     normalizer,
+    not_less,
     number,
     product,
     real,
@@ -52,7 +53,7 @@ cdef enum:
     MARGIN = 64  # as in band.py
 
 cdef enum:  # the gauges of a system, each the largest value so far
-    AMPLIFICATION  # see `advance_probe`
+    AMPLIFICATION  # see `gauge_pivot`
     PROBE_SIZE  # of its solution
     SPIKE_SIZE
     GAUGES
@@ -101,21 +102,23 @@ cdef inline void record_size(number* gauge, vector value) noexcept nogil:
     gauge.re = maximum(gauge.re, value)
 
 
+cdef inline vector largest_below(Form form, const number* column) noexcept nogil:
+    cdef int j
+    cdef vector largest = size(column[1])
+    for j in range(2, form.half_bandwidth + form.tops + 1):
+        largest = maximum(largest, size(column[j]))
+    return largest
+
+
 cdef inline bint needs_swaps(Form form, const number* column) noexcept nogil:
     """Whether any lane has a larger entry below the first. Mostly all steps agree on that."""
-    cdef int j
-    cdef vector largest = splat(0)
-    if form.method != PIVOT:
-        return False
-    for j in range(1, form.half_bandwidth + form.tops + 1):
-        largest = maximum(largest, size(column[j])) if j > 1 else size(column[j])
-    return any_lane(greater(largest, size(column[0])))
+    return form.method == PIVOT and any_lane(greater(largest_below(form, column), size(column[0])))
 
 
 cdef inline void choose_step(Form form, bint swaps, number* column, number* step) noexcept nogil:
     """Find the row operations that clear `column` below its first entry."""
     cdef int j, n = form.half_bandwidth + form.tops
-    cdef vector magnitude, scale = splat(0), length = splat(0)
+    cdef vector magnitude, wanting, scale = splat(0), length = splat(0)
     cdef number a, b, top = column[0]
     if form.method == QR:
         for j in range(1, n + 1):
@@ -134,7 +137,14 @@ cdef inline void choose_step(Form form, bint swaps, number* column, number* step
             assign(&top, (dot(a, top) + dot(b, column[j])) * length)
         assign(&step[0], scale * length)
         return
-    if swaps:
+    if swaps and n > 2:  # each lane exchanges one row only, so most rows stay
+        magnitude = largest_below(form, column)
+        wanting = greater(magnitude, size(top))
+        for j in range(1, n + 1):
+            assign(&step[n + j], bits_and(wanting, not_less(size(column[j]), magnitude)))
+            wanting = bits_xor(wanting, step[n + j].re)
+            swap(step[n + j].re, &top, &column[j])
+    elif swaps:
         magnitude = size(top)
         for j in range(1, n + 1):
             assign(&step[n + j], greater(size(column[j]), magnitude))
@@ -173,20 +183,21 @@ cdef inline number apply_step(
     return top
 
 
-cdef inline number advance_probe(
-    Form form, const number* step, bint swaps, number* column, number* target, number* gauges
-) noexcept nogil:
-    """As `apply_step`, but divide by the pivot. A rotation takes in only a share of the new row.
-
-    The gauge passes 1 / (MARGIN * eps) where a pivot may be all rounding, or is below sqrt(eps).
-    """
+cdef inline void feed_probe(Form form, const number* step, number* column) noexcept nogil:
+    """Add a unit that makes the probe grow. A rotation takes in only a share of the new row."""
     cdef int n = form.half_bandwidth + form.tops
     cdef vector share = size(step[n + 1]) * step[2 * n + 1].re if form.method == QR else splat(1)
     column[0].re = column[0].re + bits_xor(share, bits_and(column[0].re, splat(-0.0)))
-    cdef number gathered = apply_step(form, step, swaps, column, target)
+
+
+cdef inline number gauge_pivot(const number* step, number probe, number* gauges) noexcept nogil:
+    """The probe's y, from its entry in the pivot row.
+
+    The gauge passes 1 / (MARGIN * eps) where a pivot may be all rounding, or is below sqrt(eps).
+    """
     cdef real least = 1 / (MARGIN * sqrt(EPSILON))
-    record_size(gauges + <int>AMPLIFICATION, size(step[0]) * (size(gathered) + splat(least)))
-    return product(gathered, step[0])
+    record_size(gauges + <int>AMPLIFICATION, size(step[0]) * (size(probe) + splat(least)))
+    return product(probe, step[0])
 
 
 cdef inline void read_column(
@@ -253,7 +264,8 @@ cdef inline void eliminate_row(
         upper[0] = product(entry, step[0])
     rest += n
     read_column(form, rest, zeros[0], column)
-    entry = advance_probe(form, step, swaps, column, rest, gauges)
+    feed_probe(form, step, column)
+    entry = gauge_pivot(step, apply_step(form, step, swaps, column, rest), gauges)
     if not form.spikes:
         upper[1] = entry
         return

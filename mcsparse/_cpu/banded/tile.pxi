@@ -17,7 +17,7 @@ cdef Py_ssize_t place_scratch(Tile* tile, char* start) noexcept nogil:
     cdef Py_ssize_t upper = plan.upper_size if has_separate_upper(plan) and not plan.replay else 0
     cdef void** parts[7]
     cdef Py_ssize_t sizes[7]
-    parts[0], sizes[0] = &tile.slots, (plan.segment + plan.known) * (plan.slot_size - upper)
+    parts[0], sizes[0] = &tile.slots, (plan.segment + plan.known + 1) * (plan.slot_size - upper)
     parts[1], sizes[1] = &tile.upper, plan.segment * upper
     parts[2], sizes[2] = &tile.rows, plan.rows_size
     parts[3], sizes[3] = &tile.gauges, GAUGES

@@ -1,6 +1,6 @@
 """Run the tile kernels of the right precision and instruction set."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -12,13 +12,24 @@ if TYPE_CHECKING:
     from mcsparse._cpu.banded.job import Job
 
 Array = np.ndarray
-Stored = tuple[Array, Array]
 
 _MODULES = {
     np.dtype(code): f"mcsparse._cpu.banded.job_{precision}"
     for precision, codes in {"single": "fF", "double": "dD"}.items()
     for code in codes
 }
+
+
+class Stored(NamedTuple):
+    """The recorded factor of one matrix."""
+
+    steps: Array
+    upper: Array
+    width: int  # beyond it, the rows of U are zero
+
+    @property
+    def nbytes(self) -> int:
+        return self.steps.nbytes + self.upper.nbytes
 
 
 def kernels(dtype: np.dtype, widest: str) -> Any:
@@ -28,9 +39,11 @@ def kernels(dtype: np.dtype, widest: str) -> Any:
 
 def new_job(band: Band, B: Array, out: Array, report: bool = False) -> "Job":
     """AVX-512 pays only where arithmetic is the limit: it doubles the streams from memory."""
-    dtype, width = out.dtype, len(band.diagonals) * band.block
-    is_heavy = band.method == "qr" or width > (3 if dtype.char == "D" else 5)
-    widest = "avx512" if is_heavy and out.size > 4 * band.m * band.block else "avx2"
+    dtype, widest = out.dtype, "avx2"
+    if out.ndim > 1 and out.size > 4 * band.m * band.block:
+        width = len(band.diagonals) * band.block
+        if band.method == "qr" or width > (3 if dtype.char == "D" else 5):
+            widest = "avx512"
     return isa.load(_MODULES[dtype], widest).Job(band, B, out, report)
 
 
@@ -70,8 +83,11 @@ def matrix_job(band: Band) -> "Job":
 def record(band: Band) -> tuple[Stored, int]:
     """The elimination steps and the upper factor of the one matrix of `band`, and its status."""
     job = matrix_job(matrix_at(band, ()))
-    stored = job.record(band.diagonals[0].dtype)
-    return stored, int(run(job, 1) or SOLVED)
+    steps, upper = job.record(band.diagonals[0].dtype)
+    status, rows = int(run(job, 1) or SOLVED), upper.reshape(len(upper) * band.block, -1)
+    unfilled = ((band.upper << band.periodic) + 1) * band.block - 1
+    is_filled = rows.shape[1] <= 4 or rows[:, unfilled:].any()  # the narrowest ignore the width
+    return Stored(steps, upper, rows.shape[1] if is_filled else max(unfilled, 1)), status
 
 
 def batch_of(band: Band, B: Array) -> tuple[int, ...]:
