@@ -69,7 +69,7 @@ class Costs:
         traits = self.A.traits
         is_real = self.A.dtype.kind == "f" or self.A.is_real_as_complex
         positives = 0.32 if traits.hermitian else 0.02
-        return is_real and traits.deficient_rows < 0.15 and traits.positives < positives
+        return is_real and traits.deficient_rows < min(0.15, 0.01 + traits.positives) and traits.positives < positives
 
     def levels(self) -> tuple[np.ndarray, int, int]:
         """The rows breadth first, the steps across A's graph, and the rows that cut it in half."""
