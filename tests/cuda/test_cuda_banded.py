@@ -97,7 +97,7 @@ def test_no_growth_within_a_chunk(xp, rng):
 
 @pytest.mark.parametrize(("wide", "kind"), [(1, "sweep"), (100, "tiles")])
 def test_only_dominant_systems_skip_pivoting(xp, rng, thresholds, steps, wide, kind):
-    thresholds(LARGE=1, WIDE=wide)
+    thresholds(LARGE=1, WIDE=wide, FITS_STAGE=0)
     arrays = problem(rng, 2, (4, 20), "f8", dominant=True)
     arrays[2, 1] *= 1e-9
     arrays[:3, 2, 2] *= 1e-13  # a row that the sample misses

@@ -89,7 +89,7 @@ def test_bands_and_blocks(xp, rng, kernel, lower, upper, p, m, method, kind, ord
 def test_one_matrix_and_more_systems_than_a_warp(xp, rng, thresholds, steps, monkeypatch, p, order):
     monkeypatch.setattr(strategy, "MOST_STEPS", 4)
     monkeypatch.setattr(launch, "multiprocessors", lambda: 1)
-    thresholds(SWEEP_WARPS=1)
+    thresholds(_REGISTERS=255 * 32)
     lower = 3 if p == 1 else 1
     blocks, B = random(rng, (2 * lower + 1, 1, 6, p, p), "f8"), random(rng, (35, 6, p), "f8")
     x = solve(xp, blocks, lower, B, order)

@@ -99,11 +99,15 @@ def sweep_systems(
                         tl.debug_barrier()
                     for turn in range(diagonal_turns):
                         sweep.load_diagonals(first, turn)
-                    for turn in range(rhs_turns):
+                    for turn in range(rhs_turns * (trial == 0)):
                         sweep.load_rhs(first, turn)
+                    for turn in range(rhs_turns * (trial > 0)):
+                        sweep.load_unknowns(first, turn)
                     sweep.stage.wait()
-                    for step in range(steps * (trial > 0)):
-                        sweep.perturb(first, step, trial)
+                    if trial > 0:
+                        unknowns = sweep.first_unknowns(first)
+                        for step in range(steps):
+                            unknowns = sweep.perturb(first, step, trial, unknowns)
                     for step in range(steps):
                         down = sweep.eliminate(first, step, down, filling == last)
                     tl.debug_barrier()

@@ -50,10 +50,8 @@ class Launches:
         self, body: Any, code: type, step: Step, arguments: tuple, control: tuple, trials: int = 1
     ) -> None:
         variant, tiling = step.variant, step.tiling
-        programs, gate = (
-            int(tiling.groups) * int(tiling.tiles) * trials,
-            flags.KINDS.get(variant.serves),
-        )
+        programs = int(tiling.groups) * int(tiling.tiles) * trials
+        gate = flags.KINDS.get(variant.serves)
         takes_turns = gate is not None or step.kind in ("sweep", "wide")
         prepare = functools.partial(
             launch.prepare,
@@ -90,13 +88,11 @@ class Launches:
             self.queue(kernels.solve_tile, code, step, (tree, source), control, trials)
 
         if tiling.tiles == 1:
-            add(
-                kernels.WHOLE,
-                singularity.TRIALS if variant.serves == "doubtful" and not used else 1,
-            )
+            has_trials = variant.serves == "doubtful" and code is not Links
+            add(kernels.WHOLE, singularity.TRIALS if has_trials else 1)
         else:
             links = tiling.systems * int(tiling.tiles) * variant.link_size * variant.dtype.itemsize
-            stop = used + _whole_lines(links)
+            stop = used + ceil_div(links, LINE) * LINE
             self.scratch_bytes = max(self.scratch_bytes, stop)
             add(kernels.TO_LINKS)
             self._add_tiles(Links, strategy.above(step), rotation, used, stop)
@@ -158,22 +154,11 @@ def prepare_wide(
     below = min((lower + 1) * block, n) - 1
     beyond = min((upper + 1) * block + below * (method != "nopivot"), n) - 1
     room = n * (below + beyond + 2) * dtype.itemsize
-    step = strategy.wide(
-        Variant(0, 0, 1, method, False, dtype), launches.layout.systems, beyond, room
-    )
+    variant = Variant(0, 0, 1, method, False, dtype)
+    step = strategy.wide(variant, launches.layout.systems, beyond, room)
     launches.scratch_bytes = room * int(min(step.tiling.groups, step.tiling.resident))
-    limit = singularity.pivot_limit(dtype, n)
-    sizes = (
-        n,
-        *map(np.int32, (block, diagonals, lower)),
-        matrices,
-        *map(np.int32, (below, beyond)),
-        limit,
-    )
+    widths = map(np.int32, (block, diagonals, lower, below, beyond))
+    sizes = n, matrices, *widths, singularity.pivot_limit(dtype, n)
     control = n, *map(np.int32, (diagonals * block, below, beyond))
     launches.queue(kernels.solve_wide, Wide, step, (sizes,), control)
     return launches
-
-
-def _whole_lines(size: int) -> int:
-    return ceil_div(size, LINE) * LINE

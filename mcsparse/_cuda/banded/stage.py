@@ -133,9 +133,10 @@ class Stage:
             field = element.field + slot * variant.block**2
             self.copy(self.entry(element.step, field, element.system), source, exists, element.mask)
 
-    def load_rhs(self, first: Value, turn: Value) -> None:
+    def load_vector(self, k: int, first: Value, turn: Value) -> None:
+        """Fill the right-hand sides' fields from operand `k`."""
         element = self._element(turn, 1, False)
-        source, is_present = self._source(len(self.operands) - 2, element, first)
+        source, is_present = self._source(k % len(self.operands), element, first)
         target = self.rhs(element.step, element.field, element.system)
         self.copy(target, source, is_present & self._is_inside(first, element.step, 0))
 

@@ -14,13 +14,12 @@ from mcsparse._cuda.banded.variant import SECTOR, Variant
 from mcsparse._cuda.launch import ceil_div
 
 SHORT = 8  # rows: too few to divide among threads
+FITS_STAGE = 32  # rows: few enough for many sweeps to keep their systems on the chip
 WIDE = 3000  # systems: enough to give each a single thread
 LARGE = 2**21  # unknowns: enough to fill the device, and to repay more launches
 LINE = 128  # bytes: what memory delivers best
 SWEEP_WORDS = 700  # of the rows that a sweep holds; more take too long to compile
-SWEEP_WARPS = 16  # on a multiprocessor, at most
-FEWEST_WARPS = 4  # of a sweep, that keep the memory busy
-SWEEP_RUN = 256  # bytes of one system that are worth fetching together
+FEWEST_WARPS = 4  # of a sweep on each multiprocessor, that keep the memory busy
 WIDE_SCRATCH = 2**30  # bytes, unless one system needs more
 _REGISTERS = 2**16  # on a multiprocessor
 _RESERVED_SHARED = 1024 + 16  # bytes of shared memory that each program costs beside its own
@@ -112,6 +111,7 @@ def _opened(variant: Variant) -> Variant:
 def _suits_sweep(variant: Variant, layout: Layout) -> bool:
     """Pivoting on five diagonals is too much arithmetic for tiles, which do it twice."""
     is_costly = variant.reloads or (variant.lower > 1 and layout.has_one_matrix)
+    is_costly |= layout.m <= FITS_STAGE
     if variant.periodic:  # folded, it has nine diagonals
         is_costly = variant.reloads and variant.dtype.kind == "c"
     gains = (layout.m <= SHORT and not variant.periodic) or (is_costly and layout.systems >= WIDE)
@@ -123,7 +123,8 @@ def _repays_dominance_check(direct: Step, layout: Layout) -> bool:
     variant, large = direct.variant, layout.m > SHORT and layout.m * layout.systems >= LARGE
     is_slow = variant.dtype.itemsize == 16 or int(direct.tiling.tiles) > 1
     gains = variant.lower > 1 or (layout.along and is_slow)
-    return large and variant.pivots and gains and not variant.one_matrix
+    is_lean = direct.kind == "sweep" and (variant.one_matrix or layout.m <= FITS_STAGE)
+    return large and variant.pivots and gains and not is_lean
 
 
 def _bundle(variant: Variant, layout: Layout) -> int:
@@ -134,6 +135,9 @@ def _bundle(variant: Variant, layout: Layout) -> int:
 
 def _sweep(variant: Variant, layout: Layout) -> Step:
     variant = _opened(variant)
+    # Exchanging real rows in registers takes more instructions than rotating them.
+    if variant.by_columns and variant.method == "pivot" and variant.dtype.kind == "f":
+        variant = replace(variant, method="qr")
     variant = replace(
         variant,
         threads=WARP,
@@ -144,7 +148,7 @@ def _sweep(variant: Variant, layout: Layout) -> Step:
     shape, groups = StageShape(variant), ceil_div(layout.systems, WARP)
     registers = 128 if variant.held_words <= 48 else MOST_REGISTERS
     warps = ceil_div(groups, launch.multiprocessors())
-    warps = min(warps, _REGISTERS // (registers * WARP), SWEEP_WARPS)
+    warps = min(warps, FEWEST_WARPS if variant.by_columns else _REGISTERS // (registers * WARP))
     length = _stage_length(shape, layout.m + variant.lower, warps)
     fit = max(launch.shared_limit() // (shape.nbytes(length) + _RESERVED_SHARED), 1)
     tiling = _tiling(variant, layout.systems, 1, WARP, min(warps, fit))
@@ -159,13 +163,14 @@ def _stage_length(shape: StageShape, steps: int, warps: int) -> int:
         spare = launch.shared_limit() // programs - _RESERVED_SHARED - shape.head_bytes
         return max(min(spare // (shape.step_size * itemsize), MOST_STEPS), 1)
 
-    longest = room(min(warps, FEWEST_WARPS))
+    longest = room(warps if variant.one_matrix else min(warps, FEWEST_WARPS))
     if steps <= 2 * longest:  # the last filling never goes to the scratch
         return ceil_div(steps, ceil_div(steps, longest))
     if not variant.staged:
         return room(warps)
     point = itemsize * variant.block**2  # bytes of a diagonal
-    length = max(room(warps), min(ceil_div(SWEEP_RUN << variant.folded, point), longest))
+    run = (LINE if variant.block > 1 else 2 * LINE) << variant.folded
+    length = max(room(warps), min(ceil_div(run, point), longest))
     whole = max((2 * SECTOR << variant.folded) // point, 1) if variant.block == 1 else 1
     return min(max(length // whole, 1) * whole, room(1))
 

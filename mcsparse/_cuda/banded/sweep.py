@@ -59,19 +59,31 @@ class Sweep:
         self.stage.load_diagonals(Value(first), Value(turn))
 
     def load_rhs(self, first: tl.tensor, turn: tl.tensor) -> None:
-        self.stage.load_rhs(Value(first), Value(turn))
+        self.stage.load_vector(-2, Value(first), Value(turn))
+
+    def load_unknowns(self, first: tl.tensor, turn: tl.tensor) -> None:
+        """For a trial: in each step, the last stored unknowns that its rows reach."""
+        self.stage.load_vector(-1, Value(first) + self.variant.upper, Value(turn))
 
     def store_unknowns(self, first: tl.tensor, turn: tl.tensor) -> None:
         self.stage.store_unknowns(Value(first), Value(turn))
 
-    def perturb(self, first: tl.tensor, step: tl.tensor, trial: tl.tensor) -> None:
-        """Replace the step's right-hand sides by those of a trial."""
+    def first_unknowns(self, first: tl.tensor) -> tl.tuple:
+        """The others that the rows of the stage's first step reach."""
+        return self.tile.pack(self.access.answer(Value(first), 0))
+
+    def perturb(
+        self, first: tl.tensor, step: tl.tensor, trial: tl.tensor, earlier: tl.tuple
+    ) -> tl.tuple:
+        """Replace the step's unknowns by the right-hand sides of a trial."""
         point, p = Value(first) + Value(step), self.variant.block
-        x = self.access.answer(point, 1)
+        x = self.tile.unpack(earlier)
+        x += [self.tile.read(self.stage.rhs(Value(step), a), 0) for a in range(p)]
         for a in range(p):
             row, diagonal = self._staged_row(Value(step), a, False), self.variant.lower * p + a
             change = singularity.perturbation(row, x, diagonal, point * p + a, Value(trial))
             self.tile.write(self.stage.rhs(Value(step), a), 0, change)
+        return self.tile.pack(x[p:])
 
     def first_rows(self) -> tl.tuple:
         """The rows that wait in registers, and the magnitudes of right-hand sides and pivots."""

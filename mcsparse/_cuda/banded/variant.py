@@ -34,9 +34,7 @@ class Variant:
     folded: bool = False  # a ring, swept as an open band of twice the width; see `Access.point`
     one_matrix: bool = False  # all threads of a sweep have the same
     copies_async: bool = True  # the device has the instruction
-    serves: str = (
-        "all"  # or only the "dominant" systems, the "pending", "doubtful" or "failed" ones
-    )
+    serves: str = "all"  # or only the "dominant" systems, or those with one of `flags.KINDS`
     sources: str = _SOURCES
 
     @property
@@ -52,13 +50,8 @@ class Variant:
     @property
     def held_words(self) -> int:
         """The registers that would hold all rows on which a step of a sweep works."""
-        return (
-            (self.lower + 1)
-            * self.block
-            * (self.window + self.block + 1)
-            * self.dtype.itemsize
-            // 4
-        )
+        rows, columns = (self.lower + 1) * self.block, self.window + self.block + 1
+        return rows * columns * self.dtype.itemsize // 4
 
     @property
     def by_columns(self) -> bool:

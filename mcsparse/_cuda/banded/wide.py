@@ -29,10 +29,10 @@ ROWS_AT_ONCE = 4  # so that their loads overlap
 
 class Sizes(NamedTuple):
     n: Value  # unknowns of a system
+    matrices: Value
     block: Value
     diagonals: Value
     lower: Value
-    matrices: Value
     below: Value
     beyond: Value
     pivot_limit: Value
