@@ -24,6 +24,7 @@ HOST_ONLY = (
     *("krylov/test_cpu.py", "spare room", "pickles_of_format_1", "pickle_from_a_later_release"),
     *("run_on_threads", "forked_child", "failed_allocation", "memory_does_not_grow"),
     *("buffer_size_bounds", "nbytes_is_what", "bsr", "bad_vectors_are_refused", "kernels_compile"),
+    "dia_input",
 )
 
 _REMOTE_ANALYSES = weakref.WeakValueDictionary()

@@ -20,7 +20,7 @@ from triton.runtime import interpreter
 from triton.runtime.jit import JITFunction
 
 from mcsparse import _backends
-from mcsparse._banded import driver
+from mcsparse._banded import dispatch, driver
 from mcsparse._cuda import launch, streams
 
 DEVICE = {
@@ -61,6 +61,7 @@ def _host_as_device(run: Callable) -> Iterator[None]:
         mock.patch.dict(driver._BACKEND_OF_CLASS, clear=True),
         mock.patch.object(_backends, "is_on_device", _is_array),
         mock.patch.object(_backends, "CPU", _backends.CUDA),  # the answer of `backend_of`
+        mock.patch.object(dispatch, "CPU", _backends.CUDA),
         mock.patch.object(launch, "_bind", lambda *call: functools.partial(run, *call)),
         mock.patch.object(launch, "_prepare", prepare),
         mock.patch.object(launch, "current_device", lambda: run),  # keeps caches apart

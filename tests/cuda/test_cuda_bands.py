@@ -107,7 +107,8 @@ def test_pivoting_crosses_singular_blocks(xp, rng, kernel):
     assert factor.failed.tolist() == [True]
 
 
-def test_a_band_wider_than_a_program(xp, rng, steps):
+def test_a_band_wider_than_a_program(xp, rng, thresholds, steps):
+    thresholds(SWEEP_WORDS=0)
     blocks, B = random(rng, (36, 1, 36, 1, 1), "f8"), random(rng, (1, 36, 1), "f8")
     blocks[1] += 3
     assert backward_errors(dense(blocks, 1, False), solve(xp, blocks, 1, B), B) < 8
@@ -129,6 +130,30 @@ def test_penalty_rows_and_units(xp, rng, lower, m, method, periodic):
     B = dense(blocks, lower, periodic).real @ x
     found = solve(xp, blocks, lower, B, method=method, periodic=periodic)
     assert abs(found - x).max() < 1e-12
+
+
+@pytest.mark.parametrize(
+    ("lower", "m", "order", "settings"),
+    [
+        (1, 8, "F", {}),
+        (3, 6, "C", {}),
+        (1, 42, "C", {}),
+        (1, 40, "F", {"tile_shapes": lambda variant: [TileShape(4, 32, 255, 1)]}),
+        (3, 6, "C", {"SWEEP_WORDS": 0}),
+    ],
+    ids=["sweep", "staged", "tiles", "several tiles", "wide"],
+)
+def test_unknowns_in_very_different_units(xp, rng, thresholds, lower, m, order, settings):
+    """Equilibrating such rows misleads the rotations. Every other system has plain units."""
+    thresholds(**settings)
+    blocks, x = neumann(rng, lower, 4, m), rng.uniform(1, 2, (4, m, 1))
+    blocks[lower] += 0.1
+    B, units = dense(blocks, lower, False).real @ x, 10 ** rng.uniform(-20, 20, x.shape)
+    units[1::2] = 1
+    for k, diagonal in enumerate(blocks, -lower):
+        diagonal *= np.roll(units, -k, 1)[..., None]
+    found = solve(xp, blocks, lower, B, order, method="qr", errors="raise")
+    np.testing.assert_allclose(found * units, x, rtol=1e-12)
 
 
 def neumann(rng, lower, systems, m):

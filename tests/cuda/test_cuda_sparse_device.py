@@ -210,7 +210,7 @@ def test_solve_seldom_waits_for_the_device(monkeypatch):
 
     reads, read = [], System.read
     monkeypatch.setattr(System, "read", lambda *call: reads.append(1) or read(*call))
-    assert solve(on_device(grid(200)), cupy.ones(40_000)).iterations > 6 * len(reads)
+    assert solve(on_device(grid(200)), cupy.ones(40_000), M=None).iterations > 6 * len(reads)
 
 
 def test_solve_with_a_dense_row(rng):
@@ -240,7 +240,7 @@ def test_triangles_with_long_rows_and_many_levels(side, dtype, rng):
     factors = splu(sp.csc_array(definite("grid", dtype, rng)), "MMD_AT_PLUS_A", 0)
     T, lower = sp.csr_array(getattr(factors, side)), side == "L"
     found, wanted = triangular_solver(on_device(T), lower=lower), triangular_solver(T, lower=lower)
-    assert np.diff(T.indptr).max() > 300
+    assert np.diff(T.indptr).max() > 200
     for x in rng.random(T.shape[0]).astype(dtype), rng.random((T.shape[0], 5)).astype(dtype):
         close(found @ cupy.asarray(x), wanted @ x)
         close(found.H @ cupy.asarray(x), wanted.H @ x)

@@ -32,7 +32,7 @@ from mcsparse._cuda import launch, streams
 from mcsparse._cuda.banded import copies, flags
 from mcsparse._cuda.banded.launches import Launches, prepare_launches, prepare_wide
 
-Status = Callable[[], Array]  # makes the view of the flags of failure, which most calls never need
+Status = Callable[[], Array]  # makes the view of the statuses, which most calls never need
 
 
 def solve(band: Band, B: Array, out: Array, workers: int | None, report: bool) -> Array | None:
@@ -66,12 +66,12 @@ def factor(band: Band, workers: int | None) -> Factorization:
 
 
 def _queue(band: Band, B: Array, out: Array, may_wait: bool) -> Status | None:
-    """Queue the solve. If it `may_wait`, None says that no system failed."""
+    """Queue the solve. If it `may_wait`, None says that all systems are solved."""
     arrays, device = (*band.diagonals, B, out), launch.current_device()
     geometry = tuple([(array.shape, array.strides) for array in arrays])
     addresses = [launch.address(array, device) for array in arrays]
     launches = prepare_launches(
-        geometry, out.dtype, band.method, band.periodic, band.lower, band.block, device
+        geometry, out.dtype, band.method, band.periodic, band.lower, band.block, may_wait, device
     )
     if math.gcd(launches.stride_divisor if launches else 0, *addresses) % out.itemsize:
         raise ValueError(
@@ -97,7 +97,7 @@ def _queue_wide(band: Band, B: Array, out: Array, may_wait: bool) -> Status | No
     matrices = xp.arange(math.prod(band.batch_shape), dtype=np.int64).reshape(band.batch_shape)
     arrays = copies.stacked(band), xp.broadcast_to(matrices, batch).copy(), B.copy("C")
     sizes = band.m, band.lower, band.upper, band.block, matrices.size
-    launches = prepare_wide(batch, *sizes, out.dtype, band.method, device)
+    launches = prepare_wide(batch, *sizes, out.dtype, band.method, may_wait, device)
     status = _run(launches, [launch.address(array, device) for array in arrays], may_wait, device)
     out[...] = arrays[-1]
     return status

@@ -5,7 +5,7 @@ from typing import Any
 import triton.language as tl
 
 from mcsparse._cuda.banded import ptx, singularity
-from mcsparse._cuda.banded.elimination import RHS, Row, equilibrate
+from mcsparse._cuda.banded.elimination import RHS, Row, equilibrate, substitute
 from mcsparse._cuda.banded.flags import Flags
 from mcsparse._cuda.banded.numbers import ZERO, Number, magnitude, select
 from mcsparse._cuda.banded.tile import Tile
@@ -95,6 +95,8 @@ class Access:
         x = self.answer(first, variant.rows)
         for i, row in enumerate(rows):
             change = singularity.perturbation(row, x, i + variant.lower, first + i, self.tile.trial)
+            residual = substitute(row, dict(enumerate(x)))[RHS]  # unless solved in place
+            change += select(self.rhs[0].differs(self.out[0]), residual, ZERO)
             row[RHS] = select(end > i, change, ZERO)
         return rows, magnitude(x)
 

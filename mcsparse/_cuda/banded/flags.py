@@ -6,6 +6,7 @@ kind by kind, a byte for each system. Systems of several tiles then have two int
 
 import triton.language as tl
 
+from mcsparse._banded.band import UNSOLVED
 from mcsparse._cuda.banded import ptx
 from mcsparse._cuda.banded.tile import Tile
 from mcsparse._cuda.banded.tracing import Value, call, load_global, store_global
@@ -23,9 +24,16 @@ class Flags:
         self.tile, self.start, self.system = tile, memory[-2], system
 
     def mark(self, kind: int, mask: Value) -> None:
-        one = self.tile.integer(1).to(tl.int8)
-        for address in self._flag(kind), self.start + self.system * 0 + kind:
-            store_global(address, 0, [one], self._exists(mask))
+        self._store(self._flag(kind), 1, mask)
+        self._store(self.start + self.system * 0 + kind, 1, mask)
+
+    def withhold(self, mask: Value) -> None:
+        """The flag of failure is the system's status."""
+        self._store(self._flag(FAILED), UNSOLVED, mask)
+        self._store(self.start + self.system * 0 + FAILED, 1, mask)
+
+    def clear(self, kind: int, mask: Value) -> None:
+        self._store(self._flag(kind), 0, mask)
 
     def is_served(self, mask: Value) -> Value:
         """`mask`, for only those systems that the kernel serves."""
@@ -41,6 +49,9 @@ class Flags:
 
     def add_given(self, magnitude: Value, mask: Value) -> None:
         ptx.raise_to(self._magnitude(), magnitude, self._exists(mask))
+
+    def _store(self, address: Value, value: int, mask: Value) -> None:
+        store_global(address, 0, [self.tile.integer(value).to(tl.int8)], self._exists(mask))
 
     def _exists(self, mask: Value) -> Value:
         return mask & (self.system < self.tile.systems)

@@ -111,7 +111,7 @@ def sweep_systems(
                     for step in range(steps):
                         down = sweep.eliminate(first, step, down, filling == last)
                     tl.debug_barrier()
-                up = sweep.last_unknowns()
+                up = sweep.last_unknowns(down)
                 for filling in range(last, -1, -1):
                     first, steps = filling * length, last_length if filling == last else length
                     for step in range(steps * (filling < last)):
@@ -121,7 +121,7 @@ def sweep_systems(
                         up = sweep.substitute(step, up)
                     tl.debug_barrier()
                     for turn in range(rhs_turns * (trial == 0)):
-                        sweep.store_unknowns(first, turn)
+                        sweep.store_unknowns(first, turn, down)
                     tl.debug_barrier()
                 verdict = sweep.judge(trial, verdict, down, up)
         for point in range(m * sweep.report(verdict)):
@@ -160,7 +160,7 @@ def solve_wide(
                 tl.debug_barrier()
             for column in range(n - 1, -1, -1):
                 for first in range(0, beyond + 1, threads):
-                    result = wide.substitute(column, first, trial, result)
+                    result = wide.substitute(column, first, trial, inverses, result)
                 tl.debug_barrier()
             verdict = wide.judge(trial, verdict, given, inverses, result)
     for top in range(0, n * wide.report(verdict), threads):

@@ -26,7 +26,8 @@ class Launches:
     Steps run one after the other, so they all use the same scratch.
     """
 
-    def __init__(self, layout: Layout, arrays: int) -> None:
+    def __init__(self, layout: Layout, arrays: int, may_wait: bool) -> None:
+        self._may_wait = may_wait
         self.layout, self.stride_divisor, self._arrays = layout, layout.stride_divisor, arrays
         self.first: list[Callable[[tuple[int, ...]], None]] = []
         self.afterwards: list[Callable[[tuple[int, ...]], None]] = []
@@ -75,12 +76,17 @@ class Launches:
         else:
             self.first.append(prepare())
 
+    def screen(self, variant: Variant, unknowns: int) -> tuple[np.int32, np.int32]:
+        """The limit on pivots, and whether to withhold answers; see `singularity`."""
+        withholds = np.int32(self._may_wait and variant.pivots)
+        return singularity.pivot_limit(variant.dtype, unknowns), withholds
+
     def _add_tiles(
         self, code: type, step: Step, rotation: np.int32, source: Any, used: int
     ) -> None:
         """The first `used` bytes of the scratch hold the links of the levels below."""
         variant, tiling = step.variant, step.tiling
-        tree = used, rotation, singularity.pivot_limit(variant.dtype, self.layout.m)
+        tree = used, rotation, self.screen(variant, self.layout.m)
         levels = np.int32(int(tiling.depth - 1).bit_length())
 
         def add(part: tl.constexpr, trials: int = 1) -> None:
@@ -105,8 +111,8 @@ class Launches:
         rhs, entries = solved.scratch_bytes(variant, tiling.systems, last * length)
         programs = int(min(tiling.groups, tiling.resident))
         self.scratch_bytes = max(self.scratch_bytes, programs * (rhs + entries))
-        limit = singularity.pivot_limit(variant.dtype, m * p)
-        sizes = np.int32(length), np.int32(stage.reciprocal(length)), limit, rhs + entries, rhs
+        screen = self.screen(variant, m * p)
+        sizes = np.int32(length), np.int32(stage.reciprocal(length)), screen, rhs + entries, rhs
         diagonal_turns = ceil_div(length * p * p, WARP if variant.one_matrix else 1)
         counts = map(np.int32, (length, steps - last * length, diagonal_turns, length * p))
         self.queue(kernels.sweep_systems, Sweep, step, (operands, sizes), (m, last, *counts))
@@ -123,6 +129,7 @@ def prepare_launches(
     periodic: bool,
     lower: int,
     block: int,
+    may_wait: bool,
     device: int,
 ) -> Launches | None:
     """For the current device, which `device` names. None if the band must be copied first."""
@@ -130,7 +137,7 @@ def prepare_launches(
     layout = flatten(arrays, lower, block)
     if not strategy.reads_in_place(variant, layout.m):
         return None
-    launches = Launches(layout, len(arrays))
+    launches = Launches(layout, len(arrays), may_wait)
     for step in strategy.choose(variant, layout):
         launches.add(step)
     return launches
@@ -146,10 +153,11 @@ def prepare_wide(
     matrices: int,
     dtype: np.dtype,
     method: str,
+    may_wait: bool,
     device: int,
 ) -> Launches:
     """For the arrays that `wide.Wide` describes."""
-    launches = Launches(Layout((m,), (), True, batch, tuple(range(len(batch)))), 3)
+    launches = Launches(Layout((m,), (), True, batch, tuple(range(len(batch)))), 3, may_wait)
     n, diagonals = m * block, lower + 1 + upper
     below = min((lower + 1) * block, n) - 1
     beyond = min((upper + 1) * block + below * (method != "nopivot"), n) - 1
@@ -158,7 +166,7 @@ def prepare_wide(
     step = strategy.wide(variant, launches.layout.systems, beyond, room)
     launches.scratch_bytes = room * int(min(step.tiling.groups, step.tiling.resident))
     widths = map(np.int32, (block, diagonals, lower, below, beyond))
-    sizes = n, matrices, *widths, singularity.pivot_limit(dtype, n)
+    sizes = n, matrices, *widths, *launches.screen(variant, n)
     control = n, *map(np.int32, (diagonals * block, below, beyond))
     launches.queue(kernels.solve_wide, Wide, step, (sizes,), control)
     return launches

@@ -30,7 +30,7 @@ class Chunks:
 
     Columns count from the first of the window before the chunk. Shared memory starts with a flag
     for each system, which is zero or, once it has failed, NaN. It ends with the magnitude of what
-    each system is given, for `singularity` to compare its answer with.
+    each system is given, for `singularity` to compare its answer with, or else `Tree.alarm`.
     """
 
     def __init__(
@@ -45,15 +45,18 @@ class Chunks:
 
     def reduce(self) -> None:
         tile, access, variant = self.tile, self.access, self.variant
-        ptx.store_shared(self._given(tile.thread), 0, [tile.integer(0)], None)
+        ptx.store_shared(self.tree.given(tile.thread), 0, [tile.integer(0)], None)
         earlier = access.flags.given(access.present & (tile.tiles > 1))
         rows, given = access.rows()
         barrier()
-        ptx.raise_to(self._given(access.lane), maximum(given, earlier), access.present)
         if variant.serves == "dominant":
             self._leave_unless_dominant(rows)
         self.solved, links = self._eliminate(rows)
         link = self._link_of(rows, links)
+        given = maximum(minimum(given, infinite(tile.real)), earlier)
+        if self.solved and variant.serves != "doubtful":
+            given = maximum(given, self.tree.alarm(self.solved, singularity.small_pivot(tile.real)))
+        ptx.raise_to(self.tree.given(access.lane), given, access.present)
         for row in () if variant.reloads else self.solved.values():
             # Left alone, the compiler finishes these after the tree, and keeps all they need.
             del row[INVERSE_PIVOT]
@@ -66,7 +69,7 @@ class Chunks:
 
     def export(self) -> None:
         """In the root's threads: leave what the passes after this one need."""
-        (given,) = ptx.load_shared(self._given(self.tile.lane), 0, tl.int32, 1)
+        (given,) = ptx.load_shared(self.tree.given(self.tile.lane), 0, tl.int32, 1)
         self.tree.flags.add_given(given, self.tile.rank.equals(0))
         self.tree.export_link()
 
@@ -75,14 +78,20 @@ class Chunks:
         if variant.serves == "dominant":
             access.present = access.flags.is_served(access.present)
         values, flag_address = self._unknowns(), tile.planes(tile.address(access.lane))
-        (given,) = ptx.load_shared(self._given(access.lane), 0, tl.int32, 1)
+        (given,) = ptx.load_shared(self.tree.given(access.lane), 0, tl.int32, 1)
         result, counts = magnitude(values), access.present & (access.leaf < tile.height)
         bad = result >= infinite(tile.real)
         if variant.serves == "doubtful":
             bad |= singularity.is_lost(result, given, tile.real)
         else:
-            is_huge = singularity.is_huge(result, given, tile.real)
-            access.flags.mark(DOUBTFUL, counts & is_huge & ~bad)
+            has_small_pivot = given > infinite(tile.real)
+            if variant.pivots:
+                is_withheld = has_small_pivot & (self.tree.withholds > 0)
+                access.flags.withhold(counts & is_withheld)
+                access.flags.clear(DOUBTFUL, counts & is_withheld)
+                access.present, counts = access.present & ~is_withheld, counts & ~is_withheld
+            is_doubtful = has_small_pivot | singularity.is_huge(result, given, tile.real)
+            access.flags.mark(DOUBTFUL, counts & is_doubtful & ~bad)
         access.flags.mark(FAILED, counts & bad)
         tile.write(flag_address, 0, tile.nan(), counts & bad)
         values = access.trade(values, to_chunks=False)
@@ -92,10 +101,6 @@ class Chunks:
         if variant.serves == "doubtful":  # these values are errors; the answer is stored already
             access.present &= flag.parts[0].differs(0)
         access.store([value + flag for value in values])
-
-    def _given(self, lane: Value) -> Value:
-        start = self.variant.plane_bytes - 4 * self.variant.threads
-        return self.tile.planes(self.tile.shared + start + lane * 4)
 
     def _unknowns(self) -> list[Number]:
         tile, access, variant = self.tile, self.access, self.variant

@@ -3,7 +3,12 @@
 A solve screens its systems at almost no cost: a huge answer or a tiny pivot makes one *doubtful*.
 For those alone, each further *trial* solves for the change in the answer that one unit of rounding
 in each entry can make. That is a lower bound on Skeel's condition number. The system fails if the
-change is as large as the answer. Sizes are compared as `numbers.magnitude`.
+change is as large as the answer.
+
+A small pivot may also mean unknowns in very different units, for which equilibrated rows mislead
+the pivoting. A call that may wait *withholds* such an answer, and leaves the system to the host.
+
+Sizes are compared as `numbers.magnitude`.
 """
 
 import functools
@@ -14,13 +19,14 @@ from collections.abc import Sequence
 import numpy as np
 import triton.language as tl
 
-from mcsparse._banded.band import MARGIN
 from mcsparse._cuda.banded.elimination import RHS, Row
+from mcsparse._cuda.banded.flags import Flags
 from mcsparse._cuda.banded.numbers import Number, infinite, octave, select
 from mcsparse._cuda.banded.tracing import Value, constant, pack, unpack, where
 
 TRIALS = 2  # after the solve, which is trial 0
 _PIVOT_MARGIN = 16
+_HUGE = -0.7  # this power of epsilon, times the right-hand side
 _UNLUCKY = 64  # how far a trial may fall short, if its signs cancel
 _LEAST_WEIGHT = 1 / 3  # of a row, in the first trial
 
@@ -32,8 +38,18 @@ def pivot_limit(dtype: np.dtype, unknowns: int) -> np.int32:
     return limit.view(np.int32)[-1]
 
 
+def small_pivot(real: tl.dtype) -> int:
+    """The magnitude of an inverse pivot that may cost nearly half of the digits."""
+    return (real.exponent_bias + (20 if real.is_fp64() else 11)) * octave(real)
+
+
+def is_past(inverses: Value, limit: Value | int, real: tl.dtype) -> Value:
+    """Whether the magnitude of some inverse pivots is over `limit`, and yet finite."""
+    return (inverses > limit) & (inverses < infinite(real))
+
+
 def is_huge(answer: Value, rhs: Value, real: tl.dtype) -> Value:
-    return _exceeds(answer, rhs, 1 / (MARGIN * _epsilon(real)), real)
+    return _exceeds(answer, rhs, _epsilon(real) ** _HUGE, real)
 
 
 def is_lost(change: Value, answer: Value, real: tl.dtype) -> Value:
@@ -80,6 +96,11 @@ class Verdict:
     @staticmethod
     def before(present: Value) -> tl.tuple:
         return pack([present, present & False, present.to(tl.int32)])
+
+    def withhold(self, mask: Value, flags: Flags) -> "Verdict":
+        flags.withhold(mask & self.is_open)
+        self.is_open &= ~mask
+        return self
 
     def after(self, trial: Value, result: Value, is_doubtful: Value, real: tl.dtype) -> tl.tuple:
         """The next verdict, from the magnitude of what this trial solved for."""

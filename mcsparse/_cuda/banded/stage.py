@@ -85,6 +85,12 @@ class Stage:
             entry = self.tile.shared + self.tile.thread * 8
             ptx.store_shared(entry, k * WARP * 8, [where(access.present, start, 0)], None)
 
+    def withhold(self, mask: Value) -> None:
+        """Tell the threads that store for other systems not to, where `mask` holds."""
+        if self.shape.cooperates:
+            entry, zero = self.tile.shared + self.tile.thread * 8, self.tile.integer(0).to(tl.int64)
+            ptx.store_shared(entry, (len(self.operands) - 1) * WARP * 8, [zero], mask)
+
     def rhs(self, step: Value, a: Value | int, system: Value | None = None) -> Value:
         """The address of a right-hand side; by default in the thread's own system."""
         return self._address(step, a * _PITCH + (self.tile.thread if system is None else system))
@@ -140,10 +146,11 @@ class Stage:
         target = self.rhs(element.step, element.field, element.system)
         self.copy(target, source, is_present & self._is_inside(first, element.step, 0))
 
-    def store_unknowns(self, first: Value, turn: Value) -> None:
+    def store_unknowns(self, first: Value, turn: Value, is_withheld: Value) -> None:
         element, lower = self._element(turn, 1, False), self.variant.lower
         target, is_present = self._source(len(self.operands) - 1, element, first - lower)
         mask = is_present & self._is_inside(first - lower, element.step, 0)
+        mask = mask if self.shape.cooperates else mask & ~is_withheld
         mask &= element.step + minimum(first, _FAR).to(tl.int32) >= lower
         value = self.tile.read(self.rhs(element.step, element.field, element.system), 0)
         self.tile.write(target, 0, value, mask)

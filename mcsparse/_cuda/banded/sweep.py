@@ -37,7 +37,7 @@ class Sweep:
     ) -> None:
         self.tile = own = Tile(program, *tile)
         self.variant, self.access = own.variant, Access(own, memory, layout)
-        length, inverse, self.pivot_limit, *scratch = sizes
+        length, inverse, (self.pivot_limit, self.withholds), *scratch = sizes
         self.stage = Stage(self.access, length, inverse)
         self.solved = SolvedRows(self.stage, memory[-1], *scratch)
 
@@ -65,8 +65,8 @@ class Sweep:
         """For a trial: in each step, the last stored unknowns that its rows reach."""
         self.stage.load_vector(-1, Value(first) + self.variant.upper, Value(turn))
 
-    def store_unknowns(self, first: tl.tensor, turn: tl.tensor) -> None:
-        self.stage.store_unknowns(Value(first), Value(turn))
+    def store_unknowns(self, first: tl.tensor, turn: tl.tensor, down: tl.tuple) -> None:
+        self.stage.store_unknowns(Value(first), Value(turn), self._is_withheld(down))
 
     def first_unknowns(self, first: tl.tensor) -> tl.tuple:
         """The others that the rows of the stage's first step reach."""
@@ -111,8 +111,9 @@ class Sweep:
         inverses = maximum(inverses, magnitude(row[INVERSE_PIVOT] for row in solved.values()))
         return tl.tuple([self._pack_waiting(rows, p), pack([given, inverses])])
 
-    def last_unknowns(self) -> tl.tuple:
+    def last_unknowns(self, down: tl.tuple) -> tl.tuple:
         """The unknowns after a step's own, and the magnitude of all so far."""
+        self.stage.withhold(self._is_withheld(down))
         zeros = [ZERO] * later_columns(self.variant)
         return tl.tuple([self.tile.pack(zeros), self.tile.integer(0).tensor])
 
@@ -130,7 +131,8 @@ class Sweep:
     def judge(self, trial: tl.tensor, verdict: tl.tuple, down: tl.tuple, up: tl.tuple) -> tl.tuple:
         (given, inverses), result, real = unpack(down[1]), Value(up[1]), self.tile.real
         is_doubtful = (inverses > self.pivot_limit) | singularity.is_huge(result, given, real)
-        return Verdict(verdict).after(Value(trial), result, is_doubtful, real)
+        known = Verdict(verdict).withhold(self._is_withheld(down), self.access.flags)
+        return known.after(Value(trial), result, is_doubtful, real)
 
     def report(self, verdict: tl.tuple) -> tl.tensor:
         """Whether any system has failed."""
@@ -143,6 +145,12 @@ class Sweep:
         for a in range(self.variant.block):
             address = access.address(access.out, Value(point)) + a * sum(access.out[1][-1])
             self.tile.write(address, 0, self.tile.nan(), has_failed)
+
+    def _is_withheld(self, down: tl.tuple) -> Value:
+        inverses, real = unpack(down[1])[1], self.tile.real
+        return singularity.is_past(inverses, singularity.small_pivot(real), real) & (
+            self.withholds > 0
+        )
 
     def _read(self, address: Value, j: int, may_defer: bool) -> Number:
         read = functools.partial(self.tile.read, address, 0)

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 
 import triton.language as tl
 
-from mcsparse._cuda.banded import ptx
+from mcsparse._cuda.banded import ptx, singularity
 from mcsparse._cuda.banded.elimination import (
     INVERSE_PIVOT,
     RHS,
@@ -20,9 +20,9 @@ from mcsparse._cuda.banded.elimination import (
     renumber,
 )
 from mcsparse._cuda.banded.flags import DOUBTFUL, Flags
-from mcsparse._cuda.banded.numbers import ZERO, Number, infinite, magnitude, select
+from mcsparse._cuda.banded.numbers import ZERO, Number, infinite, magnitude, octave, select
 from mcsparse._cuda.banded.tile import Tile
-from mcsparse._cuda.banded.tracing import Value, constant, where
+from mcsparse._cuda.banded.tracing import Value, constant, maximum, minimum, where
 
 
 class Tree:
@@ -33,11 +33,22 @@ class Tree:
     """
 
     def __init__(
-        self, tile: Tile, memory: tuple, roots: Value, rotation: Value, pivot_limit: Value
+        self, tile: Tile, memory: tuple, roots: Value, rotation: Value, screen: tuple
     ) -> None:
         self.tile, self.variant, self.window = tile, tile.variant, tile.variant.window
-        self.roots, self.rotation, self.pivot_limit = memory[-1] + roots, rotation, pivot_limit
+        self.roots, self.rotation = memory[-1] + roots, rotation
+        self.pivot_limit, self.withholds = screen
         self.flags = Flags(tile, memory, tile.system(tile.lane))
+
+    def given(self, lane: Value) -> Value:
+        """The address of a system's magnitude."""
+        start = self.variant.plane_bytes - 4 * self.variant.threads
+        return self.tile.planes(self.tile.shared + start + lane * 4)
+
+    def alarm(self, solved: dict[int, Row], limit: Value | int) -> Value:
+        """A magnitude above any other if an inverse pivot is past `limit`, else zero."""
+        inverses, real = magnitude(row[INVERSE_PIVOT] for row in solved.values()), self.tile.real
+        return singularity.is_past(inverses, limit, real).to(tl.int32) * (infinite(real) + 1)
 
     def put_link(self, slot: Value, link: list[Row]) -> None:
         self._put_rows(slot, dict(enumerate(link)), self.variant.link_entries)
@@ -74,6 +85,13 @@ class Tree:
         for column in range(window, 2 * window):
             solved[column], rows = eliminate(rows, column, variant.method, variant.lower)
         self._put_rows(right, solved, variant.solved_entries)
+        if variant.serves != "doubtful":
+            # A derivative of order `window` makes pivots fall with that power of a link's length.
+            real = self.tile.real
+            small = singularity.small_pivot(real)
+            limit = small + (Value(level) + 2) * window * octave(real)
+            alarm = self.alarm(solved, maximum(minimum(limit, self.pivot_limit), small))
+            ptx.raise_to(self.given(self.tile.lane), alarm, alarm > 0)
         self.put_link(left, [renumber(row, window, -window) for row in rows])
 
     def split(self, level: tl.tensor) -> None:
@@ -99,8 +117,7 @@ class Tree:
         left = [x[j] for j in range(window)]
         self.put(root, left + self._rotated(left, 1))
         if variant.serves != "doubtful":
-            inverses = magnitude(row[INVERSE_PIVOT] for row in solved.values())
-            is_tiny = (inverses > self.pivot_limit) & (inverses < infinite(self.tile.real))
+            is_tiny = self.alarm(solved, self.pivot_limit) > 0
             self.flags.mark(DOUBTFUL, self.flags.is_served(is_tiny & self.tile.rank.equals(0)))
 
     def export_link(self) -> None:

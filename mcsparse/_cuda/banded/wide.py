@@ -36,6 +36,7 @@ class Sizes(NamedTuple):
     below: Value
     beyond: Value
     pivot_limit: Value
+    withholds: Value
 
 
 class Wide:
@@ -142,7 +143,12 @@ class Wide:
         return maximum(Value(inverses), magnitude([solved[INVERSE_PIVOT]])).tensor
 
     def substitute(
-        self, column: tl.tensor, first: tl.tensor, trial: tl.tensor, result: tl.tensor
+        self,
+        column: tl.tensor,
+        first: tl.tensor,
+        trial: tl.tensor,
+        inverses: tl.tensor,
+        result: tl.tensor,
     ) -> tl.tensor:
         """Move a known unknown to the right-hand sides of the rows above its own."""
         tile, size, known, up = self.tile, self.sizes, Value(column), self._own(first)
@@ -151,7 +157,8 @@ class Wide:
         entry = tile.read(self._address(known - up, size.below + up), 0, exists)
         rhs = self._address(known - up, self.last_place)
         tile.write(rhs, 0, tile.read(rhs, 0, exists).plus_product(-entry, x), exists)
-        tile.write(self.x + known * tile.itemsize, 0, x, up.equals(0) & Value(trial).equals(0))
+        stores = up.equals(0) & Value(trial).equals(0) & ~self._is_withheld(inverses)
+        tile.write(self.x + known * tile.itemsize, 0, x, stores)
         return maximum(Value(result), magnitude([x])).tensor
 
     def judge(
@@ -165,7 +172,8 @@ class Wide:
         real = self.tile.real
         is_huge = ~self.tile.any_thread(~singularity.is_huge(Value(result), Value(given), real))
         is_doubtful = (Value(inverses) > self.sizes.pivot_limit) | is_huge
-        return Verdict(verdict).after(Value(trial), Value(result), is_doubtful, real)
+        known = Verdict(verdict).withhold(self._is_withheld(inverses), self.flags)
+        return known.after(Value(trial), Value(result), is_doubtful, real)
 
     def report(self, verdict: tl.tuple) -> tl.tensor:
         has_failed = Verdict(verdict).has_failed
@@ -175,6 +183,10 @@ class Wide:
     def store_nan(self, first: tl.tensor) -> None:
         row = self._own(first)
         self.tile.write(self.x + row * self.tile.itemsize, 0, self.tile.nan(), row < self.sizes.n)
+
+    def _is_withheld(self, inverses: tl.tensor) -> Value:
+        limit, real = singularity.small_pivot(self.tile.real), self.tile.real
+        return singularity.is_past(Value(inverses), limit, real) & (self.sizes.withholds > 0)
 
     def _own(self, first: tl.tensor) -> Value:
         return self.tile.thread.to(tl.int64) + Value(first)
