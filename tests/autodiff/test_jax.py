@@ -125,6 +125,24 @@ def test_vmap_inside_and_outside_grad(name, mapped):
     assert_close(jax.jit(jax.grad(lambda x: jax.vmap(loss, -1)(x).sum()))(batch), expected)
 
 
+def test_repeated_calls_see_new_values_and_new_buffers(rng):
+    """On a GPU, XLA replays these kernels from a graph."""
+
+    def steps(solve, d, b):
+        return jax.lax.scan(lambda x, _: (solve(d, solve(d, x + 1)), None), b, length=3)[0]
+
+    def dense_solve(d, b):
+        return jnp.linalg.solve(jnp.diag(d) + jnp.eye(5, k=1) + jnp.eye(5, k=-1), b)
+
+    ours = compiled(functools.partial(steps, lambda d, b: solvers.solve_tridiagonal(1, d, 1, b)))
+    reference, kept = compiled(functools.partial(steps, dense_solve)), []
+    for _ in range(20):
+        arguments = jax.device_put((3 + rng.random(5), rng.random(5)))
+        kept.append((arguments, ours(*arguments)))
+    for arguments, found in kept:
+        assert_close(found, reference(*arguments))
+
+
 def test_scan_reuses_one_solver(solvers_built):
     function, arguments = prepared("sparse")
 
