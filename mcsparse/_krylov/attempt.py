@@ -96,7 +96,7 @@ class Attempt:
         panel.is_precise = False
         panel.history.append([verdict.residual for verdict in current.verdicts])
         self._gains.append(0.0)
-        self._report(lambda: x)
+        self._report(x.copy)
         return current
 
     def _cycle(self, start: Iterate) -> tuple[Iterate, Ending | None]:

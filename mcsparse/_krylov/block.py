@@ -41,6 +41,7 @@ def solve_block(
     x = None if b.ndim == 1 else xp.zeros(b.shape, A.dtype)
     if x is not None and x0 is not None:
         x[...] = x0
+    b_eps = float(np.finfo(np.float32).eps) if b.dtype.char in "fF" else 0.0
     verdicts: list[Verdict] = []
     histories, failure = [], None
     with progress_bar(n_columns) if progress else contextlib.nullcontext() as show:
@@ -48,7 +49,7 @@ def solve_block(
             width = _width(A.n, n_columns - first, search)
             columns = first if width == 1 else slice(first, first + width)
             part, guess = (_part(A, array, columns) for array in (b, x0))
-            panel = Panel(A, part, guess, settings.rtol, settings.atol)
+            panel = Panel(A, part, guess, settings.rtol, settings.atol, b_eps)
             panel.callback = callback
             if callback is not None and x is not None:
                 panel.callback = functools.partial(_call_back, callback, x, columns)

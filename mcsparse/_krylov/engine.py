@@ -5,6 +5,8 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from mcsparse._krylov.auto.costs import Costs
 from mcsparse._krylov.auto.strategy import Strategy
 from mcsparse._krylov.matrix import LinearMap, Matrix, times_power_of_two
@@ -12,8 +14,9 @@ from mcsparse._krylov.option import Option
 from mcsparse._krylov.preconditioned import as_preconditioner
 from mcsparse._krylov.search import Search
 from mcsparse._krylov.settings import Settings
+from mcsparse._krylov.stopping import WEAK_GUARD
 from mcsparse._operators.algebra import Diagonal, Product
-from mcsparse._operators.base import Transposed
+from mcsparse._operators.base import Operator, Transposed
 
 _USUAL_REDUCTION = 1e-11  # of the residual, in a solve
 
@@ -55,10 +58,13 @@ class Engine:
         name = "no preconditioner" if M is None else "the given M"
         traits = self.A.model.traits
         if method != "auto":
-            yield Option(method, name, lambda: M, is_final=method != "cg" or traits.hermitian)
+            yield Option(
+                method, name, lambda: M, is_final=lambda: method != "cg" or traits.hermitian
+            )
             return
         if traits.may_be_definite:
-            yield Option("cg", name, lambda: M, is_final=True)
+            is_final = functools.partial(_is_hermitian, M, self.A)
+            yield Option("cg", name, lambda: M, is_final=is_final)
         else:
             yield Option("bicgstab", name, lambda: M)
         yield Option("gmres", name, lambda: M)
@@ -83,17 +89,33 @@ class Engine:
             M = Transposed(M, self._trans if related._trans == "N" else related._trans)
         else:
             return options
+        guard = WEAK_GUARD if is_new else old.guard()  # an old M may be blind to a new soft mode
         reused = Option(
             method,
             "the previous preconditioner",
             lambda: M,
             functools.partial(_cost_of, iterations * iteration),
             functools.partial(float, iteration),
-            guard=old.guard,
+            guard=functools.partial(float, guard),
             is_complete=old.is_complete and not is_new,
             is_reusable=True,
         )
         return [reused, *options]
+
+
+def _is_hermitian(M: Operator | None, A: LinearMap) -> bool:
+    """By its action on two random vectors."""
+    if M is None:
+        return True
+    xp = A.backend.xp
+    probes = xp.asarray(np.random.default_rng(0).standard_normal((2, A.n)).astype(A.dtype))
+    if A.fixed_rows is not None:
+        probes[:, A.fixed_rows] = 0
+    images = xp.empty_like(probes)
+    for probe, image in zip(probes, images, strict=True):
+        M._apply(probe, image)
+    one, other = probes[0] * images[1], probes[1] * images[0].conj()
+    return bool(abs((one - other).sum()) <= 1e-4 * xp.sqrt((abs(one) ** 2).sum()))
 
 
 def _cost_of(column: float, n_columns: int) -> Iterator[float]:

@@ -63,13 +63,13 @@ class FloatingParts:
         total, spread = self._balanced
         return r - spread @ (total @ r)
 
-    def imbalance(self, b: Array) -> Imbalance | None:
-        """Of a vector. None if it is no more than rounding."""
+    def imbalance(self, b: Array, b_eps: float) -> Imbalance | None:
+        """Of a vector. None if it is no more than rounding, in double precision or in b's own."""
         if not self._balanced:
             return None
         (total, spread), xp = self._balanced, self._A.backend.xp
         sums = total @ b
-        sums *= abs(sums) > BALANCE * (total @ abs(b))
+        sums *= abs(sums) > max(BALANCE, b_eps) * (total @ abs(b))
         removed = abs(spread @ sums)
         if not removed.any():
             return None

@@ -40,6 +40,7 @@ class LinearMap:
     vectors: Vectors
     traits: Traits
     exponent = 0
+    is_real_as_complex = False
     least_guard = 0.0  # the backward error that its products' own noise allows
 
     def multiply(self, x: Array, y: Array) -> None:

@@ -25,6 +25,7 @@ class MatrixFree(LinearMap):
 
     def __init__(self, A: Any, dtype: np.dtype, backend: Backend, workers: int | None) -> None:
         self._A, self.n, self.dtype, self.backend = A, A.shape[0], dtype, backend
+        self._has_matmat = getattr(A, "_CustomLinearOperator__matmat_impl", True) is not None
         self.vectors = vector_kernels(backend).Vectors(self.n, dtype, workers)
         xp, rng = backend.xp, np.random.default_rng(0)
         probes = rng.standard_normal((_PROBES, self.n * dtype.itemsize // 8)).view(dtype)
@@ -63,6 +64,8 @@ class MatrixFree(LinearMap):
     def _product(self, x: Array) -> Array:
         if x.dtype.kind == "c" and np.dtype(self._A.dtype).kind != "c":
             return self._product(x.real) + 1j * self._product(x.imag)
+        if x.ndim == 2 and not self._has_matmat:  # SciPy's own would pass columns as (n, 1)
+            return self.backend.xp.stack([self._product(column) for column in x.T], axis=1)
         product = self._A.matvec(x.copy()) if x.ndim == 1 else self._A.matmat(x.copy())
         product = as_array(product, "A @ x", self.backend)
         if product.dtype.kind == "c" and self.dtype.kind != "c":

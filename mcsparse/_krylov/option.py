@@ -12,6 +12,10 @@ def _never(n_columns: int) -> Iterator[float]:
     yield math.inf
 
 
+def _weak_guard() -> float:
+    return WEAK_GUARD
+
+
 class Option(NamedTuple):
     """A method and a preconditioner. Costs are in the unit of `auto.costs`."""
 
@@ -23,9 +27,9 @@ class Option(NamedTuple):
     iteration_cost: Callable[[], float] = float  # for one column
     # Given those so far, how many a residual may take to start falling.
     usual_iterations: Callable[[int], float] = float
-    guard: float = WEAK_GUARD
+    guard: Callable[[], float] = _weak_guard
     is_complete: bool = False  # a direct factorization
-    is_final: bool = False  # nothing later would be faster, so let it take its time
+    is_final: Callable[[], bool] = bool  # whether nothing later would do better, however slow it is
     is_reusable: bool = False  # dear enough to build that it may serve a related matrix
     serves_blocks: bool = True
 

@@ -36,7 +36,13 @@ class Panel:
     """A vector or a block. Each column of `b` is the caller's over its own power of two."""
 
     def __init__(
-        self, A: LinearMap, b: Array, x0: Array | None, rtol: float | None, atol: float
+        self,
+        A: LinearMap,
+        b: Array,
+        x0: Array | None,
+        rtol: float | None,
+        atol: float,
+        b_eps: float,
     ) -> None:
         self.A, norms = A, A.norms(b)
         self._exponents = [
@@ -59,8 +65,9 @@ class Panel:
         self._fallback: Iterate | None = None
         self._latest: Array | None = None  # the last x that was judged
         if A.floating is not None:
-            self._balance()
+            self._balance(b_eps)
         self._guess = None if x0 is None else self._scaled(x0, -1, A.exponent).copy()
+        self.has_guess = x0 is not None
         self.best = self._zero()
         self.is_solved = self.best.gap <= 1
         self.history = [norms]
@@ -155,11 +162,11 @@ class Panel:
                 _columns(guess)[k] = 0
         return self.measure(guess.copy(), is_guess=True)
 
-    def _balance(self) -> None:
+    def _balance(self, b_eps: float) -> None:
         floating = self.A.floating
         assert floating is not None
         for k, (column, test) in enumerate(zip(_columns(self.b), self.tests, strict=True)):
-            if imbalance := floating.imbalance(column):
+            if imbalance := floating.imbalance(column, b_eps if test.judges_error else 0):
                 test.imbalance = imbalance.norm
                 least = max(imbalance.norm, imbalance.scaled_norm * test.b_norm)
                 if not (least < test.target or self.unbalanced or math.isnan(least)):

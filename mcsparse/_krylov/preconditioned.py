@@ -66,6 +66,7 @@ class _Foreign(Operator):
     def __init__(self, M: Any, A: LinearMap) -> None:
         super().__init__(A.dtype, (A.n, A.n))
         self._M, self._backend, self._exponent = M, A.backend, A.exponent
+        self._is_for_real = A.is_real_as_complex
 
     def _solve(self, x: Any, out: Array | None, trans: str) -> Array:
         out = self._backend.xp.empty_like(x) if out is None else out
@@ -89,6 +90,9 @@ class _Foreign(Operator):
             return M.rmatvec(x) if is_adjoint else M.matvec(x)
         if hasattr(M, "__matmul__"):
             return (x.conj() @ M).conj() if is_adjoint else M @ x
+        if x.dtype.kind == "c" and self._is_for_real:  # SuperLU's real factors refuse it
+            real, imaginary = (self._applied(part.copy(), is_adjoint) for part in (x.real, x.imag))
+            return real + 1j * imaginary
         if hasattr(M, "solve"):
             return M.solve(x, trans="H") if is_adjoint else M.solve(x)
         if is_adjoint:

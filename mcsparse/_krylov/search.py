@@ -13,7 +13,7 @@ from mcsparse._krylov.matrix import LinearMap
 from mcsparse._krylov.option import Option
 from mcsparse._krylov.panel import Panel
 from mcsparse._krylov.preconditioned import precondition
-from mcsparse._krylov.stopping import STABLE, Condition
+from mcsparse._krylov.stopping import STABLE, WEAK_GUARD, Condition
 from mcsparse._operators.base import Operator
 
 logger = logging.getLogger("mcsparse")
@@ -73,7 +73,9 @@ class Search:
             if isinstance(error, ZeroPivotError) and error.kind == "structural":
                 self.findings.structural_fault = problem
             return self._note(f"{option.name} could not be built: {problem}")
-        panel.guard, panel.is_precise, best = option.guard, False, panel.best
+        panel.guard, panel.is_precise, best = option.guard(), False, panel.best
+        if panel.has_guess and panel.guard == WEAK_GUARD:
+            panel.guard = STABLE  # what is left wrong in a guess tends to be what is hard to see
         if is_built and option.is_complete and self._condition:
             for test in panel.tests:  # so that one sweep is enough
                 test.condition = self._condition
@@ -128,12 +130,10 @@ class Search:
         """Whether to go on iterating. A pace that is slow at first may only be a plateau."""
         if option.is_complete:
             return iterations < _MOST_REFINEMENTS
-        if option.is_final:
-            return True
         # A residual can stand still for as many iterations as it takes to cross a 2-D mesh.
         crossing = (400 + 2 * math.sqrt(self._A.n)) / (1 if option.method == "cg" else 4)
         if iterations > crossing and forecast > 8 * iterations:
-            return False
+            return option.is_final()
 
         def cost(left: float) -> float:
             return (left + (self._n_columns - 1) * (iterations + left)) * option.iteration_cost()

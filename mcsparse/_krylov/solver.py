@@ -1,5 +1,6 @@
 """A solver that keeps its preconditioner from one system to the next."""
 
+import os
 import threading
 from collections.abc import Callable
 from typing import Any, Self
@@ -34,7 +35,7 @@ class LinearSolver(Stored, Operator, tag="linear solver"):
 
     def __init__(self, A: Any, settings: Settings, copies: bool = True) -> None:
         """Without `copies`, the caller must leave `A` alone while the solver lives."""
-        self._settings, self._lock = settings, threading.RLock()
+        self._settings, self._process, self._own_lock = settings, os.getpid(), threading.RLock()
         self._A: Any = None
         self._engines: dict[tuple[np.dtype, str], Engine] = {}
         self._stale: dict[tuple[np.dtype, str], Engine] = {}
@@ -91,6 +92,15 @@ class LinearSolver(Stored, Operator, tag="linear solver"):
 
     def __repr__(self) -> str:
         return f"<{self.shape[0]}x{self.shape[0]} LinearSolver with dtype={self.dtype}>"
+
+    @property
+    def _lock(self) -> Any:
+        """After a fork, the thread that held the lock is gone, and its search is left half done."""
+        if self._process != os.getpid():
+            if not self._own_lock.acquire(blocking=False):
+                self._engines, self._stale = {}, {}
+            self._process, self._own_lock = os.getpid(), threading.RLock()
+        return self._own_lock
 
     def _checked_matrix(self, A: Any, copies: bool) -> Any:
         if hasattr(A, "matvec") and hasattr(A, "shape"):

@@ -1,5 +1,6 @@
 """The error of x, on systems whose residual says little about it."""
 
+import contextlib
 import logging
 import os
 import warnings
@@ -74,6 +75,42 @@ def test_weak_links(error_of, m, link):
     b = 1.0 * (np.arange(m * m) == 0)
     A = laplacian(m, weights=lambda i, j: np.where((i < half) == (j < half), 1, link))
     assert error_of(A + sp.diags_array(b), b, 1) < 1e-4
+
+
+def test_a_guess_that_is_wrong_across_a_weak_link(only, weak, backend, move, rng):
+    only(weak)
+    half, x = 1800, rng.integers(1, 9, 3600).astype(float)
+    A = laplacian(60, weights=lambda i, j: np.where((i < half) == (j < half), 1, 2.0**-27))
+    A = sp.csr_array(A + sp.diags_array(1.0 * (np.arange(3600) < 60)))
+    found = mcsparse.solve(move(A), move(A @ x), x0=move(x + 1e-4 * (np.arange(3600) >= half))).x
+    assert_allclose(backend.to_host(found), x, atol=1e-5)
+
+
+def test_a_soft_mode_that_multigrid_cannot_see(only, backend, move, rng):
+    only("multigrid")
+    pair = [[1, 1 - 2.0**-30], [1 - 2.0**-30, 1]]
+    A = sp.block_diag([grid(20, 3), sp.kron(shifted(grid(9), 1), pair)], "csr")
+    x = rng.integers(1, 9, A.shape[0]).astype(float)
+    with contextlib.suppress(ConvergenceError):
+        assert_allclose(backend.to_host(mcsparse.solve(move(A), move(A @ x)).x), x, atol=1e-4)
+
+
+def test_an_old_multigrid_is_not_trusted_with_a_new_weak_link(only, backend, move, rng):
+    only("multigrid")
+    x, ground = (
+        rng.integers(1, 9, 8000).astype(float),
+        sp.diags_array(1.0 * (np.arange(8000) < 400)),
+    )
+    solver = mcsparse.linear_solver(move(laplacian(20, 3) + ground))
+    solver.solve(move(x))
+    A = ground + laplacian(20, 3, lambda i, j: np.where((i < 7600) == (j < 7600), 1, 2.0**-30))
+    assert_allclose(backend.to_host(solver.update(move(A)) @ move(A @ x)), x, atol=1e-4)
+
+
+def test_a_single_precision_b_is_balanced_to_its_own_rounding(backend, move, rng):
+    A, b = laplacian(20), rng.random(400, np.float32)
+    b -= b.mean()
+    assert_allclose(A @ backend.to_host(mcsparse.solve(move(A), move(b)).x), b, atol=1e-6)
 
 
 def test_the_rounding_floor_is_no_failure(move, backend):

@@ -14,7 +14,7 @@ import pytest
 import scipy.sparse as sp
 from krylov_matrices import LARGE, convection, grid, line, shifted
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.sparse.linalg import aslinearoperator, bicg, splu, spsolve_triangular
+from scipy.sparse.linalg import aslinearoperator, bicg, spilu, splu, spsolve_triangular
 
 import mcsparse
 from mcsparse._precond import superlu
@@ -99,6 +99,36 @@ def test_any_operator_serves_as_M(rng, form):
             mcsparse.solve(A, b, M=M, trans="T")
     else:
         assert mcsparse.solve(A, b, M=M, rtol=1e-8, trans="T").iterations == 1
+
+
+def test_an_unsymmetric_preconditioner_for_a_definite_matrix(rng):
+    A, x = grid(12, 3), rng.random(12**3) + 1j
+    solution = mcsparse.solve(A, A @ x, M=spilu(A.tocsc()))
+    assert solution.iterations < 1000
+    assert_allclose(solution.x, x)
+
+
+@pytest.mark.parametrize("options", [{}, {"M": None}])
+def test_a_callback_cannot_spoil_x(options):
+    A, b = grid(20), np.ones(400)
+    x = mcsparse.solve(A, b, rtol=1e-8, callback=lambda x: x.fill(0), **options).x
+    assert_allclose(A @ x, b)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_fork_while_another_thread_solves():
+    solver, b = mcsparse.linear_solver(grid(20)), np.ones(400)
+    inside, release = threading.Event(), threading.Event()
+    options = {"callback": lambda x: (inside.set(), release.wait(60))}
+    thread = threading.Thread(target=solver.solve, args=(b,), kwargs=options)
+    thread.start()
+    inside.wait(60)
+    child = multiprocessing.get_context("fork").Process(target=solver.solve, args=(b,), daemon=True)
+    child.start()
+    child.join(60)
+    release.set()
+    thread.join()
+    assert child.exitcode == 0
 
 
 def test_many_threads_share_a_preconditioner(rng):

@@ -157,6 +157,12 @@ def test_a_matrix_known_by_its_products(rng, make, method, trans):
     assert preconditioned.iterations < solution.iterations
 
 
+def test_an_operator_that_takes_only_vectors(rng):
+    A, d, X = grid(9), rng.random(81), rng.random((81, 3))
+    operator = LinearOperator(A.shape, lambda x: A @ x + d * x, dtype=float)
+    assert_allclose(mcsparse.solve(operator, A @ X + d[:, None] * X).x, X)
+
+
 def test_penalty_rows_in_an_operator():
     b = 1e12 * (np.arange(100) < 3)
     A = aslinearoperator(laplacian(10) + sp.diags_array(b))

@@ -129,6 +129,10 @@ class System(Vectors):
         columns = measure(self.team, self._A, b, x, previous, r, FLOOR, units, compensated)
         return list(map(Measures._make, columns))
 
+    def count_non_diffusive_rows(self) -> int:
+        """Only the CPU has this, as it alone has multigrid."""
+        return isa.load("mcsparse._cpu.vectors.traits").count_non_diffusive_rows(self.team, self._A)
+
     def equilibrium(self) -> np.ndarray:
         return isa.load("mcsparse._cpu.vectors.traits").equilibrium(self._A)
 

@@ -137,6 +137,26 @@ cdef inline void describe_row(const Rows* A, const number* data, Py_ssize_t row,
         sums[<int>LOG_SURPLUS] += log(max(1 + signed, 1e-6))
 
 
+def count_non_diffusive_rows(Team team, A):
+    """The rows whose sum is clearly negative, or that have much weight of the diagonal's sign."""
+    cdef Rows rows = as_rows(A)
+    cdef Kernel[2] kernels = [<Kernel>count_block[double], <Kernel>count_block[complex128]]
+    team.run(kernels, rows.data, &rows)
+    return int(team.totals[0])
+
+
+cdef void count_block(const number* data, const Rows* A, Block* block) noexcept nogil:
+    cdef Py_ssize_t row, entry
+    cdef double centre, total, size
+    for row in range(block.start, block.stop):
+        centre = total = size = 0
+        for entry in range(A.indptr[row], A.indptr[row + 1]):
+            centre += real_part(data[entry]) if A.indices[entry] == row else 0
+            total, size = total + real_part(data[entry]), size + abs1(data[entry])
+        total, centre = total if centre > 0 else -total, fabs(centre)
+        block.sums[0] += total < -0.02 * centre or size + total > 3 * centre
+
+
 def equilibrium(A):
     """The largest entry of each row, and of each column once the rows are divided by theirs."""
     cdef Rows rows = as_rows(A)

@@ -7,6 +7,7 @@ vary from run to run. Each `Option.cost` here yields cheap bounds before it pays
 import functools
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -69,7 +70,17 @@ class Costs:
         traits = self.A.traits
         is_real = self.A.dtype.kind == "f" or self.A.is_real_as_complex
         positives = 0.32 if traits.hermitian else 0.02
-        return is_real and traits.deficient_rows < min(0.15, 0.01 + traits.positives) and traits.positives < positives
+        return (
+            is_real
+            and traits.deficient_rows < min(0.15, 0.01 + traits.positives)
+            and traits.positives < positives
+        )
+
+    @functools.cached_property
+    def is_all_diffusion(self) -> bool:
+        """Whether that holds in every row, so that no soft mode can hide from multigrid."""
+        system: Any = self.A.on_host.system
+        return not system.count_non_diffusive_rows()
 
     def levels(self) -> tuple[np.ndarray, int, int]:
         """The rows breadth first, the steps across A's graph, and the rows that cut it in half."""

@@ -55,7 +55,9 @@ class Strategy:
                 yield from self._direct("SuperLU", self._superlu, "gmres")
         # What is left may be singular but consistent, or just slow.
         if is_definite:
-            yield self._weak("cg")._replace(cost=Option._field_defaults["cost"], is_final=True)
+            yield self._weak("cg")._replace(
+                cost=Option._field_defaults["cost"], is_final=lambda: True
+            )
         if self._method != "cg" or not is_definite:
             yield self._weak("gmres")._replace(cost=Option._field_defaults["cost"])
 
@@ -94,7 +96,9 @@ class Strategy:
             functools.partial(costs.multigrid, method),
             functools.partial(costs.multigrid_iteration, method),
             lambda _: math.inf,  # it has no plateau to wait out
-            guard=STRONG_GUARD if self._is_definite else WEAK_GUARD,
+            guard=lambda: (
+                STRONG_GUARD if self._is_definite and costs.is_all_diffusion else WEAK_GUARD
+            ),
             is_reusable=True,
         )
 
