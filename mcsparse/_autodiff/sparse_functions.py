@@ -110,7 +110,11 @@ def _solve(library: Library, A: Any, vectors: dict[str, Any], trans: str, **fiel
         raise ValueError(f"data has length {len(data)} but {names[0]} has length {len(first)}")
     n, name = second.shape[0] - 1 if shape is None else shape[0], next(iter(vectors))
     if not 0 < B.ndim < 3 or B.shape[0] != n:
-        raise ValueError(f"{name} has shape {tuple(B.shape)}; it must be ({n},) or ({n}, k)")
+        why = f", since indptr has {n + 1} entries. A tuple is CSR, never (values, rows, columns)"
+        raise ValueError(
+            f"{name} has shape {tuple(B.shape)}; it must be ({n},) or ({n}, k)"
+            + (why if shape is None else "")
+        )
     if x0 and x0[0].shape != B.shape:
         raise ValueError(f"x0 has shape {tuple(x0[0].shape)}; it must have b's, {tuple(B.shape)}")
     columns, *guess = (each if each.ndim == 2 else each[:, None] for each in (B, *x0))

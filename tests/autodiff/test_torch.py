@@ -295,6 +295,7 @@ def test_bad_arguments_are_named(device):
         (TypeError, "CSR or COO", solvers.solve, torch.eye(5), b),
         (TypeError, "must hold integers", solvers.solve, (A[0], A[0], A[2]), b),
         (ValueError, r"b has shape \(4,\)", solvers.solve, A, b[1:]),
+        (ValueError, "A tuple is CSR", solvers.solve, (A[0], torch.tensor(ROWS), A[1]), b),
         (ValueError, "indices must be from", solvers.solve, (A[0], A[1] + 1, A[2]), b),
         (ValueError, "both triangles", solvers.solve_triangular, A, b),
     ]:
