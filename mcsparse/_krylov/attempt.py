@@ -55,7 +55,7 @@ class Attempt:
         return self._panel.iterations - self._iterations_before
 
     def run(self, current: Iterate, is_complete: bool) -> Ending:
-        """With a complete factorization for M, it begins by iterative refinement."""
+        """Iterate from `current`, by plain refinement at first if M is a complete factorization."""
         while is_complete:
             before, current = current, self._refined(current)
             if ending := self._ending(current):
@@ -100,7 +100,7 @@ class Attempt:
         return current
 
     def _cycle(self, start: Iterate) -> tuple[Iterate, Ending | None]:
-        """The method has its own norms, so each true residual sets their unit and their goals."""
+        """Run the method once. Each true residual sets the unit and the goals of its own norms."""
         panel, system, current = self._panel, self._system, start
         method = METHODS[self._method](
             system.space, system.transform_rhs(panel.attainable(start.r))

@@ -36,7 +36,7 @@ def solve_block(
     callback: Callable[[Array], object] | None,
     progress: bool,
 ) -> Result:
-    """After a failure, the later columns are left at their guesses."""
+    """Solve for each column of `b`. After a failure, the later ones keep their guesses."""
     xp, n_columns = A.backend.xp, 1 if b.ndim == 1 else b.shape[1]
     x = None if b.ndim == 1 else xp.zeros(b.shape, A.dtype)
     if x is not None and x0 is not None:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mcsparse._krylov.auto.costs import Costs
-from mcsparse._krylov.auto.strategy import Strategy
+from mcsparse._krylov.auto.strategy import OptionTable
 from mcsparse._krylov.matrix import LinearMap, Matrix, times_power_of_two
 from mcsparse._krylov.option import Option
 from mcsparse._krylov.preconditioned import as_preconditioner
@@ -70,7 +70,8 @@ class Engine:
         yield Option("gmres", name, lambda: M)
 
     def _automatic(self, costs: Costs, related: "Engine | None", is_new: bool) -> list[Option]:
-        self._costs, strategy = costs, Strategy(costs, self._settings.method)
+        """The table's options, after the related engine's preconditioner if that may serve."""
+        self._costs, strategy = costs, OptionTable(costs, self._settings.method)
         if not (related and related._costs and related.search.option.is_reusable):
             return list(strategy.options(skips_weak=False))
         old, M = related.search.option, related.search.M

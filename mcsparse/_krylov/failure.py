@@ -46,7 +46,8 @@ def explain(panel: Panel, findings: Findings, maxiter: int) -> tuple[int, str]:
             part = f"the part of A that holds row {imbalance.first_row} ({imbalance.n_rows} rows)"
         return column, (
             f"A is singular and there is no solution: in {part}, each column sums to zero but b "
-            "does not; subtract b's mean there, or fix one of its unknowns"
+            "does not; subtract b's mean there, or fix one of its unknowns (in elasticity, every "
+            "rigid motion)"
         )
     if panel.is_out_of_range:
         return 0, "x is outside the range of float64; scale A or b"

@@ -36,7 +36,7 @@ def _roots(squares: list[complex]) -> Norms:
 
 
 class Method:
-    """`norms` are those of the first residual. Once it has `ended`, only a restart can go on."""
+    """One run of a Krylov method, from a residual of `norms` until it has `ended`."""
 
     def __init__(self, space: Space, r: Array) -> None:
         self._space, self._r, self._x = space, r, space.xp.zeros(r.shape, r.dtype)

@@ -27,7 +27,7 @@ class Option(NamedTuple):
     iteration_cost: Callable[[], float] = float  # for one column
     # Given those so far, how many a residual may take to start falling.
     usual_iterations: Callable[[int], float] = float
-    guard: Callable[[], float] = _weak_guard
+    guard: Callable[[], float] = _weak_guard  # the backward error to reach; see stopping.py
     is_complete: bool = False  # a direct factorization
     is_final: Callable[[], bool] = bool  # whether nothing later would do better, however slow it is
     is_reusable: bool = False  # dear enough to build that it may serve a related matrix

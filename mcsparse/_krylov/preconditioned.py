@@ -17,7 +17,7 @@ def _copy(vector: Array) -> Array:
 
 
 class Preconditioned(NamedTuple):
-    """Both transformations return new arrays."""
+    """A system for a method, and the ways into and out of it, which return new arrays."""
 
     M: Any
     space: Space
@@ -26,7 +26,7 @@ class Preconditioned(NamedTuple):
 
 
 def precondition(A: LinearMap, M: Operator | None, method: str, is_block: bool) -> Preconditioned:
-    """`M` approximates the inverse of `A`."""
+    """Choose how to iterate on `A` with its approximate inverse `M`: fused, plain or scaled."""
     space = A.space(is_block)
     fused = None if M is None or is_block else M._fused_with(A.vectors, A.traits)
     if fused is not None:

@@ -27,7 +27,7 @@ class Search:
     def __init__(self, A: LinearMap, options: list[Option], maxiter: int) -> None:
         self._A, self._options, self._maxiter = A, options, maxiter
         self._place, self._columns_done = 0, 0
-        self._condition: Condition | None = None
+        self._condition = Condition()
         self.option = options[0]  # the one that gave the best x,
         self.M: Operator | None = None  # its preconditioner,
         self.is_built = False
@@ -76,7 +76,7 @@ class Search:
         panel.guard, panel.is_precise, best = option.guard(), False, panel.best
         if panel.has_guess and panel.guard == WEAK_GUARD:
             panel.guard = STABLE  # what is left wrong in a guess tends to be what is hard to see
-        if is_built and option.is_complete and self._condition:
+        if is_built and option.is_complete and self._condition.is_tested:
             for test in panel.tests:  # so that one sweep is enough
                 test.condition = self._condition
         elif option.is_complete:
@@ -93,7 +93,7 @@ class Search:
         if panel.best is not best or not self.is_built:
             self.option, self.M, self.is_built = option, M, True
             self.iterations = attempt.iterations
-        if panel.is_solved and not (is_built and self._condition):
+        if panel.is_solved and not (is_built and self._condition.is_tested):
             self._condition = max(test.condition for test in panel.tests)
         if ending is not Ending.CONVERGED or logger.isEnabledFor(logging.INFO):
             pairs = zip(panel.history[-1], panel.tests, strict=True)

@@ -56,5 +56,5 @@ class Solution(Stored, tag="solution"):
     def __repr__(self) -> str:
         return (
             f"<Solution of shape {self.x.shape} by {self.method} in {self.iterations} iterations, "
-            f"residual {np.max(self.residuals[-1], initial=0):.2e}>"
+            f"backward error {self.backward_error:.1e}>"
         )

@@ -18,6 +18,7 @@ from mcsparse._krylov.matrix_free import MatrixFree
 from mcsparse._krylov.settings import (
     Settings,
     check_preconditioner,
+    check_settings,
     check_vectors,
     operator_backend,
 )
@@ -47,18 +48,31 @@ class LinearSolver(Stored, Operator, tag="linear solver"):
         b: Any,
         *,
         x0: Any = None,
+        rtol: float | None = None,
+        atol: float | None = None,
         trans: str = "N",
         callback: Callable[[Array], object] | None = None,
         progress: bool = False,
     ) -> Solution:
-        """Solve ``A @ x = b``. The arguments, the result and the errors are those of `solve`."""
+        """Solve ``A @ x = b``, with the result and the errors of `solve`.
+
+        Parameters
+        ----------
+        b, x0, trans, callback, progress
+            As for `solve`.
+        rtol, atol : float, optional
+            Tolerances for this call alone, in place of the solver's own.
+        """
+        settings = self._settings
+        if rtol is not None or atol is not None:
+            settings = check_settings(*settings._replace(rtol=rtol, atol=atol or 0.0))
         check_choice(trans, "trans", ("N", "T", "H"))
         progress = check_flag(progress, "progress")
         if not (callback is None or callable(callback)):
             raise TypeError(f"callback is {callback!r}; it must be a function or None")
         b, x0 = check_vectors(self.shape[0], self._backend, b, x0)
         is_complex = b.dtype.kind == "c" or (x0 is not None and x0.dtype.kind == "c")
-        dtype, settings = _COMPLEX if is_complex else self.dtype, self._settings
+        dtype = _COMPLEX if is_complex else self.dtype
         if not len(b):
             method = "cg" if settings.method == "auto" else settings.method
             x, residuals = self._backend.xp.zeros(b.shape, dtype), np.zeros((1, *b.shape[1:]))
@@ -89,6 +103,9 @@ class LinearSolver(Stored, Operator, tag="linear solver"):
             self._stale, self._engines = self._engines or self._stale, {}
             self._adopt(checked)
         return self
+
+    def __matmul__(self, x: Any) -> Any:
+        return self.solve(x).x if self._backend.sparse.issparse(x) else super().__matmul__(x)
 
     def __repr__(self) -> str:
         return f"<{self.shape[0]}x{self.shape[0]} LinearSolver with dtype={self.dtype}>"

@@ -16,6 +16,7 @@ EPS = sys.float_info.epsilon
 RESIDUAL = 1e-8
 ERROR = 1e-6
 STABLE = 16 * EPS  # the backward error of a refined direct solution
+# A guard is a backward error that x must reach, however small its error seems.
 WEAK_GUARD, STRONG_GUARD = 1e-13, 1e-9
 
 _SAFETY = 3  # for the estimate, which rests on a lower bound

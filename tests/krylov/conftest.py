@@ -6,7 +6,7 @@ import scipy.sparse as sp
 
 import mcsparse
 from mcsparse._backends import CPU, CUDA
-from mcsparse._krylov.auto.strategy import Strategy
+from mcsparse._krylov.auto.strategy import OptionTable
 from mcsparse._precond import dense
 
 
@@ -48,14 +48,14 @@ def solve(backend, move):
 @pytest.fixture
 def only(monkeypatch):
     """Makes the automatic strategy skip to the options whose names hold the given word, if any."""
-    everything = Strategy.options
+    everything = OptionTable.options
 
     def only(word):
         def options(self, skips_weak):
             options = list(everything(self, False))
             return [option for option in options if word in option.name] or options
 
-        monkeypatch.setattr(Strategy, "options", options)
+        monkeypatch.setattr(OptionTable, "options", options)
         monkeypatch.setattr(dense, "MOST_ROWS", np.inf if word == "dense" else 0)
 
     return only

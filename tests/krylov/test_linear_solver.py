@@ -67,6 +67,12 @@ def test_it_is_the_inverse_as_a_linear_operator(rng):
     assert_allclose(pickle.loads(pickle.dumps(solver)) @ X, inverse @ X, atol=1e-10)
 
 
+def test_a_call_may_have_its_own_tolerance(rng):
+    solver, b = mcsparse.linear_solver(grid(20), M=None), rng.random(400)
+    assert 2 * solver.solve(b, rtol=1e-2).iterations < solver.solve(b).iterations
+    assert_array_equal(solver @ sp.csr_array(b[:, None]), solver @ b[:, None])
+
+
 def test_shift_invert():
     modes = 2 - 2 * np.cos(np.pi * np.arange(1, 4) / 41)
     A = grid(40)

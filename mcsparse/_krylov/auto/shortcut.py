@@ -18,7 +18,7 @@ from mcsparse._sparse.csr import Csr
 
 
 def solve_at_once(A: Any, b: Any, settings: Settings) -> Solution | None:
-    """None unless LAPACK's condition estimate leaves no doubt."""
+    """Solve a tiny system by dense LU. None unless LAPACK's condition estimate leaves no doubt."""
     if not (isinstance(A, Csr) and A.backend is CPU and 0 < A.n <= dense.MOST_ROWS):
         return None
     b = check_vectors(A.n, CPU, b, None)[0]

@@ -26,7 +26,7 @@ from mcsparse._precond.threshold_analysis import Elimination
 from mcsparse._sparse.matching import max_product_matching
 
 
-class Strategy:
+class OptionTable:
     """Makes the options, and builds their preconditioners when the search asks."""
 
     def __init__(self, costs: Costs, method: str) -> None:
