@@ -5,6 +5,7 @@ them too, and nothing waits.
 """
 
 import contextlib
+import ctypes
 import functools
 import math
 from collections.abc import Iterator
@@ -14,6 +15,8 @@ import numpy as np
 
 from mcsparse._arguments import Array
 from mcsparse._backends import CUDA
+
+_RELAXED_CAPTURE = 2
 
 
 class _ForeignStream:
@@ -35,6 +38,22 @@ def queued_on(device: int, stream: int) -> Iterator[None]:
     """Make a device and the stream with this handle current."""
     with CUDA.xp.cuda.Device(device), _stream(device, stream):
         yield
+
+
+@contextlib.contextmanager
+def allocating_in_capture() -> Iterator[None]:
+    """Let this thread allocate memory and load kernels while a stream is being captured."""
+    exchange, mode = _driver().cuThreadExchangeStreamCaptureMode, ctypes.c_int(_RELAXED_CAPTURE)
+    exchange(ctypes.byref(mode))
+    try:
+        yield
+    finally:
+        exchange(ctypes.byref(mode))
+
+
+@functools.cache
+def _driver() -> ctypes.CDLL:
+    return ctypes.CDLL("libcuda.so.1")
 
 
 def view(

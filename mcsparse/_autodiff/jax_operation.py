@@ -18,6 +18,7 @@ from jax.interpreters import ad, batching, mlir
 
 from mcsparse._arguments import Array
 from mcsparse._autodiff import device
+from mcsparse._autodiff.banded import BandedSystem
 from mcsparse._autodiff.task import Library, Task, batch_first, confine_failures, failed_systems
 
 _solve_p = Primitive("mcsparse_solve")
@@ -56,7 +57,7 @@ def _run(task: Task, has_guess: bool, context: Any, out: Any, *buffers: Any) -> 
                 task, *_split([*map(np.asarray, buffers)], has_guess), np.asarray(out)
             )
             return
-        with device.queued_on(index, context.stream):
+        with device.queued_on(index, context.stream), device.allocating_in_capture():
             arrays = [*map(_device_view, buffers)]
             task.system.solve(task, *_split(arrays, has_guess), _device_view(out))
     except Exception as error:
@@ -66,12 +67,24 @@ def _run(task: Task, has_guess: bool, context: Any, out: Any, *buffers: Any) -> 
         raise RuntimeError(f"exception {id(error)} of mcsparse") from None
 
 
+def _suits_a_graph(task: Task) -> bool:
+    """Whether XLA may record the kernels once, and replay them without calling Python.
+
+    They must not wait for the device. A graph keeps its scratch, so wide bands are left out.
+    """
+    system = task.system
+    is_narrow = isinstance(system, BandedSystem) and max(system.lower, system.upper) <= 2
+    return is_narrow and len(system.axes) == 1 and task.errors == "nan"
+
+
 def _staged(*arrays: jax.Array, task: Task, has_extra: bool, is_adjoint: bool) -> jax.Array:
     """The primitive in terms of JAX's own operations."""
     B, extra, operands = _split(arrays, has_extra)
     guess = [extra] if has_extra and not task.is_derivative else []
     call = functools.partial(_run, task, bool(guess))
-    x = buffer_callback(call, jax.ShapeDtypeStruct(B.shape, B.dtype))(B, *guess, *operands)
+    result = jax.ShapeDtypeStruct(B.shape, B.dtype)
+    solve = buffer_callback(call, result, command_buffer_compatible=_suits_a_graph(task))
+    x = solve(B, *guess, *operands)
     if is_adjoint:
         return confine_failures(jnp, task.system, extra, B, x)
     return jnp.where(extra, math.nan, x) if task.is_derivative else x
