@@ -76,6 +76,12 @@ def test_the_factor_inside_solve_pickles(make, rng):
     assert_allclose(copy @ b, M @ b, atol=1e-5)
 
 
+@pytest.fixture
+def eager_threads(monkeypatch):
+    for module in elimination, panel_factor:
+        monkeypatch.setattr(module, "_WORK_PER_THREAD", 10)
+
+
 THREADED = {
     "complete": lambda: (mcsparse.icholt, grid(170), {"ordering": "dissection"}),
     "modified": lambda: (mcsparse.icholt, grid(30, 3), {"drop_tol": 1e-3}),
@@ -87,7 +93,7 @@ THREADED = {
 
 
 @pytest.mark.parametrize("name", THREADED)
-def test_bits_do_not_depend_on_workers(name, rng):
+def test_bits_do_not_depend_on_workers(name, rng, eager_threads):
     factor, A, keywords = THREADED[name]()
     b = rng.normal(size=(A.shape[0], 5))
     results = []
@@ -101,10 +107,9 @@ def test_bits_do_not_depend_on_workers(name, rng):
 
 
 @pytest.mark.parametrize("seed", range(CASES))
-def test_any_pattern_gives_one_finite_result_or_a_named_error(seed, monkeypatch):
+def test_any_pattern_gives_one_finite_result_or_a_named_error(seed, eager_threads, monkeypatch):
     """Singular, badly scaled and unsymmetric input, cut into the smallest tasks."""
     for module in elimination, panel_factor:
-        monkeypatch.setattr(module, "_WORK_PER_THREAD", 10)
         monkeypatch.setattr(module, "_MIN_TASK_WORK", 10)
     rng = np.random.default_rng(seed)
     n, symmetry = int(rng.integers(1, 300)), rng.choice(["hermitian", "symmetric", "general"])
@@ -136,7 +141,7 @@ def test_any_pattern_gives_one_finite_result_or_a_named_error(seed, monkeypatch)
         assert_array_equal(*outcomes)
 
 
-def test_many_threads_can_apply_one_operator(rng):
+def test_many_threads_can_apply_one_operator(rng, eager_threads):
     M, vectors = mcsparse.icholt(grid(150)), rng.normal(size=(12, 22500))
     with ThreadPoolExecutor(4) as pool:
         assert_array_equal(list(pool.map(M.matvec, vectors)), [M @ b for b in vectors])
