@@ -303,10 +303,10 @@ if __name__ == "__main__":
     bandwidth = copy_bytes_per_ms()
     name = cp.cuda.runtime.getDeviceProperties(0)["name"].decode()
     print(f"{name}, copy bandwidth {bandwidth / 1e6:.0f} GB/s")
-    dtypes = list(map(np.dtype, sys.argv[1:] or ("float64", "float32", "complex128", "complex64")))
+    dtypes = list(map(np.dtype, sys.argv[1:] or ("float64", "complex128", "float32", "complex64")))
     for dtype in dtypes:
         report_targets(dtype, bandwidth)
-    report_others(dtypes, bandwidth)
+    report_others(dtypes[:2], bandwidth)
     report_factors()
     report_small()
     report_first_calls()

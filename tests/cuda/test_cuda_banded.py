@@ -146,9 +146,9 @@ def test_failures_keep_their_batch_position(xp, rng):
 def test_few_kernels_serve_all_sizes(lower, kind):
     with emulation.compiled_only() as kernels:
         for m, systems in [(2, 1), (9, 50), (17, 1), (64, 1), (100, 30), (999, 2), (2**22 + 1, 1)]:
-            arrays = [np.empty((systems, m), kind)] * (2 * lower + 2)
-            SOLVE[lower](*arrays, axis=-1, errors="nan", method="nopivot")
-    assert len({kernel.hash for kernel in kernels}) <= 12
+            arrays = [np.ones((systems, m), kind)] * (2 * lower + 2)
+            SOLVE[lower](*arrays, axis=-1, method="nopivot")
+    assert len({kernel.hash for kernel in kernels}) <= 6
     # Triton would use shared memory only to move values between threads, which must not happen.
     assert not any(kernel.metadata.shared for kernel in kernels)
 

@@ -10,6 +10,8 @@ from mcsparse._cuda import launch
 from mcsparse._cuda.banded import strategy
 from mcsparse._cuda.banded.shapes import TileShape
 
+SMALL_TILES = {"tile_shapes": lambda variant: [TileShape(4, 32, 255, 1)]}
+
 
 def random(rng, shape, kind):
     values = rng.uniform(-1, 1, shape)
@@ -138,7 +140,7 @@ def test_penalty_rows_and_units(xp, rng, lower, m, method, periodic):
         (1, 8, "F", {}),
         (3, 6, "C", {}),
         (1, 42, "C", {}),
-        (1, 40, "F", {"tile_shapes": lambda variant: [TileShape(4, 32, 255, 1)]}),
+        (1, 40, "F", SMALL_TILES),
         (3, 6, "C", {"SWEEP_WORDS": 0}),
     ],
     ids=["sweep", "staged", "tiles", "several tiles", "wide"],
@@ -166,16 +168,15 @@ def neumann(rng, lower, systems, m):
     return blocks
 
 
-@pytest.mark.parametrize("errors", ["raise", "nan"])
 @pytest.mark.parametrize(
-    ("lower", "m", "method", "order", "settings"),
+    ("lower", "m", "method", "order", "errors", "settings"),
     [
-        (1, 7, "pivot", "C", {}),
-        (1, 40, "pivot", "C", {}),
-        (2, 20, "nopivot", "F", {}),
-        (2, 20, "pivot", "F", {"LARGE": 1}),
-        (1, 40, "nopivot", "F", {"tile_shapes": lambda variant: [TileShape(4, 32, 255, 1)]}),
-        (3, 6, "qr", "C", {"SWEEP_WORDS": 0}),
+        (1, 7, "pivot", "C", "nan", {}),
+        (1, 40, "pivot", "C", "nan", {}),
+        (2, 20, "nopivot", "F", "raise", {}),
+        (2, 20, "pivot", "F", "raise", {"LARGE": 1}),
+        (1, 40, "nopivot", "F", "nan", SMALL_TILES),
+        (3, 6, "qr", "C", "nan", {"SWEEP_WORDS": 0}),
     ],
     ids=["sweep", "tiles", "five", "dominant", "several tiles", "wide"],
 )

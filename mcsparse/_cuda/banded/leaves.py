@@ -46,9 +46,9 @@ class Chunks:
     def reduce(self) -> None:
         tile, access, variant = self.tile, self.access, self.variant
         ptx.store_shared(self.tree.given(tile.thread), 0, [tile.integer(0)], None)
+        barrier()  # here, where no warp has to wait for another's loads
         earlier = access.flags.given(access.present & (tile.tiles > 1))
         rows, given = access.rows()
-        barrier()
         if variant.serves == "dominant":
             self._leave_unless_dominant(rows)
         self.solved, links = self._eliminate(rows)
@@ -61,6 +61,8 @@ class Chunks:
             # Left alone, the compiler finishes these after the tree, and keeps all they need.
             del row[INVERSE_PIVOT]
             row.update({j: Number(*map(ptx.pinned, entry.parts)) for j, entry in row.items()})
+        if variant.staged:
+            barrier()
         tile.write(tile.planes(tile.address(tile.thread)), 0, ZERO)
         own, spare = self.tree.slot(access.lane, access.leaf), self.tree.slot(tile.thread, 0)
         self.tree.put_link(where(access.lane < tile.width, own, spare), link)
