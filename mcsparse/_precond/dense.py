@@ -7,6 +7,7 @@ from scipy.linalg import lapack
 
 from mcsparse._arguments import Array
 from mcsparse._backends import CPU
+from mcsparse._cpu.vectors.dense import equilibrated
 from mcsparse._operators.base import Operator
 from mcsparse._sparse.csr import Csr
 from mcsparse._stored import Content, Stored, require
@@ -25,11 +26,7 @@ class DenseLU(Stored, Operator, tag="dense lu"):
     _backend = CPU
 
     def __init__(self, A: Csr) -> None:
-        n = A.n
-        dense = np.zeros((n, n), A.data.dtype, order="F")
-        dense[np.arange(n).repeat(A.indptr[1:] - A.indptr[:-1]), A.indices] = A.data
-        scale = np.ldexp(1.0, -np.frexp(np.maximum.reduce(abs(dense), 1, initial=1e-300))[1])
-        dense *= scale[:, None]
+        dense, scale, self.may_be_definite = equilibrated(A)
         factors, pivots, zero_pivot = _ROUTINES[dense.dtype.char][0](dense, overwrite_a=True)
         if zero_pivot:  # the rest is factored, and still serves a consistent system
             np.fill_diagonal(factors, np.where(factors.diagonal(), factors.diagonal(), _EPS))

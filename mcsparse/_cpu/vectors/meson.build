@@ -1,6 +1,8 @@
 folder = 'mcsparse/_cpu/vectors'
 
-py.extension_module('components', 'components.pyx', install: true, subdir: folder)
+foreach name : ['components', 'dense']
+  py.extension_module(name, name + '.pyx', install: true, subdir: folder)
+endforeach
 
 # Sparse rows are short and indirect: vectorising their loops only adds start-up cost.
 short_rows = cc.get_supported_arguments('-fno-tree-loop-vectorize', '-Wno-psabi')

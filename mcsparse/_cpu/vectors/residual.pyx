@@ -46,30 +46,31 @@ def measure(Team team, A, b, x, previous, r, double floor, units, bint compensat
     """r = b - A x; return the measures of each column."""
     cdef Job job
     cdef Py_ssize_t width = 1 if b.ndim == 1 else b.shape[1], k
-    cdef double[:, :, ::1] partial = np.zeros((team.n_blocks, N_MEASURES, MAX_WIDTH))
+    table = np.zeros(team.n_blocks * N_MEASURES * MAX_WIDTH)
     cdef Kernel[2] sizes = [<Kernel>sizes_block[double], <Kernel>sizes_block[complex128]]
     cdef Kernel[2] residual = [<Kernel>residual_block[double], <Kernel>residual_block[complex128]]
     job.A, job.width, job.compensated = as_rows(A), width, compensated
     job.b, job.x = team.address(b, width), team.address(x, width)
     job.previous = NULL if previous is None else team.address(previous, width)
     job.units = NULL if units is None else <double*>start_of(units.sizes)
-    job.partial = &partial[0, 0, 0]
+    job.partial = <double*>start_of(table)
     team.run(sizes, job.x, &job)
     for k in range(width):
-        job.floor[k] = floor * total(partial, SIZE, k)
-        job.floor_in_units[k] = (units.floor if units else 0) * total(partial, SIZE_IN_UNITS, k)
+        job.floor[k] = floor * total(&job, team, SIZE, k)
+        job.floor_in_units[k] = (units.floor if units else 0) * total(&job, team, SIZE_IN_UNITS, k)
     team.run(residual, team.address(r, width), &job)
-    return [[total(partial, field, k) for field in range(SIZE_IN_UNITS)] for k in range(width)]
+    return [[total(&job, team, field, k) for field in range(SIZE_IN_UNITS)] for k in range(width)]
 
 
-cdef double total(const double[:, :, ::1] partial, int field, Py_ssize_t k) noexcept:
-    cdef double result = 0
+cdef double total(const Job* job, Team team, int field, Py_ssize_t k) noexcept:
+    cdef double value, result = 0
     cdef Py_ssize_t block
-    for block in range(partial.shape[0]):
+    for block in range(team.n_blocks):
+        value = job.partial[(block * N_MEASURES + field) * MAX_WIDTH + k]
         if field < COMPONENTWISE:
-            result += partial[block, field, k]
+            result += value
         else:
-            result = max(result, partial[block, field, k])
+            result = max(result, value)
     return result
 
 

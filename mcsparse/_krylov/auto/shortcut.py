@@ -29,8 +29,7 @@ def solve_at_once(A: Any, b: Any, settings: Settings) -> Solution | None:
     A = A if A.data.dtype == dtype else A._replace(data=A.data.astype(dtype))
     system = vector_kernels(A.backend).System(A, 1)
     b_norm = math.sqrt(system.dot(b, b).real)
-    traits = system.survey(1e-10)
-    if not (1 / SAFE_SIZE < b_norm < SAFE_SIZE and 1 / SAFE_SIZE < traits.magnitude < SAFE_SIZE):
+    if not 1 / SAFE_SIZE < b_norm < SAFE_SIZE:
         return None
     logger.info("solve: setting up dense LU, for one step")
     M, x, r = dense.DenseLU(A), np.empty_like(b), np.empty_like(b)
@@ -40,11 +39,10 @@ def solve_at_once(A: Any, b: Any, settings: Settings) -> Solution | None:
     M._apply(b, x)
     test = StoppingTest(b_norm, settings.rtol, settings.atol)
     test.condition = Condition(condition, condition, is_tested=True)
-    verdict = test.judge(system.measure(b, x, None, r, None)[0], WEAK_GUARD)
-    if not verdict.gap <= 1:
+    measures = system.measure(b, x, None, r, None)[0]
+    verdict = test.judge(measures, WEAK_GUARD)
+    if not verdict.gap <= 1 or test.doubts(measures):
         return None
-    residuals, method = (
-        np.array([b_norm, verdict.residual]),
-        "cg" if traits.may_be_definite else "gmres",
-    )
+    method = "cg" if M.may_be_definite else "gmres"
+    residuals = np.array([b_norm, verdict.residual])
     return Solution(x, 1, residuals, method, M, verdict.error, verdict.backward_error)
