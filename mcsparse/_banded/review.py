@@ -63,8 +63,8 @@ def solve_carefully(A: Matrices, b: np.ndarray, method: str = "pivot") -> np.nda
         x[~(error <= np.sqrt(info.eps))] = np.nan
         return x
     for attempt in range(2 + _RESCALINGS):
-        poor = np.flatnonzero(np.isfinite(error) & (error > _STABLE * info.eps))
-        if not len(poor):
+        poor = np.isfinite(error) & (error > _STABLE * info.eps)
+        if not poor.any():
             break
         weights = reciprocal_power(sizes[poor] if attempt > 1 else scales[poor])
         weights = np.maximum(weights / _largest(weights)[:, None, None], info.tiny / info.eps**2)
@@ -72,8 +72,14 @@ def solve_carefully(A: Matrices, b: np.ndarray, method: str = "pivot") -> np.nda
         again = rescaled.solve(b[poor] * weights, "pivot" if attempt else "nopivot")
         new_error, new_sizes = _backward_error(A.select(poor), b[poor], again)
         better = new_error < error[poor]
-        x[poor[better]], error[poor[better]] = again[better], new_error[better]
-        sizes[poor[better]] = new_sizes[better]
+        if not better.any() and attempt > 1:
+            break
+        places = np.flatnonzero(poor)[better]
+        x[places], error[places], sizes[places] = (
+            again[better],
+            new_error[better],
+            new_sizes[better],
+        )
     return x
 
 
@@ -85,7 +91,9 @@ def is_singular(A: Matrices, x: np.ndarray | None = None) -> np.ndarray:
     equilibrated = A.scaled(scales)
     probe = solve_carefully(A, _probe(A) * np.finfo(scales.dtype).eps / scales)
     singular = _loses_every_digit(equilibrated, probe)
-    return singular if x is None else singular | _loses_every_digit(equilibrated, x)
+    if x is not None and not singular.all():
+        singular[~singular] = _loses_every_digit(equilibrated.select(~singular), x[~singular])
+    return singular
 
 
 def cannot_eliminate(A: Matrices, method: str) -> np.ndarray:

@@ -24,7 +24,8 @@ class Matrices(NamedTuple):
     dtype: np.dtype  # the caller's; the entries are in double precision, which has room to spare
 
     def select(self, systems: np.ndarray) -> "Matrices":
-        return self._replace(entries=self.entries[:, systems])
+        """`systems` is a mask."""
+        return self if systems.all() else self._replace(entries=self.entries[:, systems])
 
     def magnitudes(self) -> "Matrices":
         return self._replace(entries=abs(self.entries))
@@ -43,10 +44,12 @@ class Matrices(NamedTuple):
         return self._replace(entries=entries, lower=len(moved) - 1 - self.lower)
 
     def times(self, x: np.ndarray) -> np.ndarray:
-        product = np.zeros_like(x)
-        for offset, diagonal in enumerate(self.entries, -self.lower):
-            product += np.einsum("smij,smj->smi", diagonal, np.roll(x, -offset, 1))
-        return product
+        count, _, m, _, _ = self.entries.shape
+        padded = x.take(np.arange(-self.lower, m + count - 1 - self.lower), 1, mode="wrap")
+        shifted = np.ndarray(
+            (count, *x.shape), x.dtype, padded, 0, (padded.strides[1], *padded.strides)
+        )
+        return np.einsum("ksmij,ksmj->smi", self.entries, shifted)
 
     def solve(self, b: np.ndarray, method: str) -> np.ndarray:
         """Eliminate with the rows as they are. A system with a zero pivot gives NaN."""
