@@ -133,7 +133,7 @@ def floor(inputs):
 
 def timed(**calls):
     """Milliseconds for each call whose peer is installed."""
-    times = best_times({name: call for name, call in calls.items() if call}, seconds=0.15)
+    times = best_times({name: call for name, call in calls.items() if call}, seconds=0.09)
     return {name: times.get(name) and 1e3 * times[name] for name in calls}
 
 

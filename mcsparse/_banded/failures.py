@@ -59,7 +59,10 @@ def has_finite_input(backend: Backend, band: Band, B: Array, failed: np.ndarray)
 
 
 def _numerical_cause(A: Matrices, b: np.ndarray | None, method: str) -> str:
-    singular = review.cannot_eliminate(A, "pivot")[0] or review.is_singular(A)[0]
+    singular = review.cannot_eliminate(A, "pivot")[0]
+    if singular and review.has_huge_inverse(A.scaled(A.row_scales()))[0]:
+        return f"a solution grows along the system until it overflows {A.dtype}"
+    singular = singular or review.is_singular(A)[0]
     if not singular and method == "nopivot" and review.cannot_eliminate(A, method)[0]:
         return "the matrix needs pivoting, which method='nopivot' forbids; use method='pivot'"
     if not singular and b is None:

@@ -62,8 +62,9 @@ def solve_carefully(A: Matrices, b: np.ndarray, method: str = "pivot") -> np.nda
     if method == "nopivot":  # no scaling changes its answer
         x[~(error <= np.sqrt(info.eps))] = np.nan
         return x
+    stable = max(_STABLE * info.eps, np.finfo(A.dtype).eps / _STABLE)
     for attempt in range(2 + _RESCALINGS):
-        poor = np.isfinite(error) & (error > _STABLE * info.eps)
+        poor = np.isfinite(error) & (error > stable)
         if not poor.any():
             break
         weights = reciprocal_power(sizes[poor] if attempt > 1 else scales[poor])
@@ -100,6 +101,13 @@ def cannot_eliminate(A: Matrices, method: str) -> np.ndarray:
     """Whether `method` meets a pivot that it cannot use."""
     b = A.times(_probe(A)) if method == "nopivot" else 0 * _probe(A)
     return ~_is_finite(solve_carefully(A, b, method))
+
+
+def has_huge_inverse(A: Matrices) -> np.ndarray:
+    """Whether solutions overflow though no pivot is zero. Interchanges may turn that into one."""
+    return _is_finite(A.solve(0 * _probe(A), "nopivot")) & ~_is_finite(
+        A.solve(_probe(A), "nopivot")
+    )
 
 
 def _loses_every_digit(A: Matrices, x: np.ndarray) -> np.ndarray:

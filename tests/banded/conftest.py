@@ -91,7 +91,7 @@ def method(request):
 
 
 @pytest.fixture(params=[1, 2], ids=["tri", "penta"])
-def reach(request):
+def half_bandwidth(request):
     """The number of diagonals on each side of the main one."""
     return request.param
 

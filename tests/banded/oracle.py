@@ -10,10 +10,10 @@ def uniform(rng, shape, dtype=np.float64):
     return np.asarray(values).astype(dtype)
 
 
-def random_band(rng, reach, shape, dtype=np.float64, dominant=True):
-    diagonals = [uniform(rng, shape, dtype) for _ in range(2 * reach + 1)]
+def random_band(rng, half_bandwidth, shape, dtype=np.float64, dominant=True):
+    diagonals = [uniform(rng, shape, dtype) for _ in range(2 * half_bandwidth + 1)]
     if dominant:
-        diagonals[reach] += rng.choice([-1, 1], shape) * (3 * reach + 2)
+        diagonals[half_bandwidth] += rng.choice([-1, 1], shape) * (3 * half_bandwidth + 2)
     return diagonals
 
 

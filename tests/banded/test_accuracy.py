@@ -220,13 +220,13 @@ def test_a_beam_with_few_right_digits_is_solved(solver, dtype, m):
 
 @pytest.mark.parametrize("in_place", [False, True])
 @pytest.mark.parametrize("shape", [(1, 50), (13, 50), (1, 50_000)])
-def test_unknowns_in_very_different_units(each_isa, reach, periodic, shape, in_place, rng):
+def test_unknowns_in_very_different_units(each_isa, half_bandwidth, periodic, shape, in_place, rng):
     """Equilibrating such rows misleads the pivoting, where plain LAPACK is right."""
-    diagonals = Problem.random(rng, (reach, reach), *shape).entries[..., 0, 0]
+    diagonals = Problem.random(rng, (half_bandwidth, half_bandwidth), *shape).entries[..., 0, 0]
     units, expected = 10 ** rng.uniform(-15, 15, shape), 1 + rng.random(shape)
     units[1::2] = 1
     B = multiply(diagonals, expected, periodic)
-    scaled = [each * np.roll(units, -k, 1) for k, each in enumerate(diagonals, -reach)]
-    solve = mcsparse.solve_tridiagonal if reach == 1 else mcsparse.solve_pentadiagonal
+    scaled = [each * np.roll(units, -k, 1) for k, each in enumerate(diagonals, -half_bandwidth)]
+    solve = mcsparse.solve_tridiagonal if half_bandwidth == 1 else mcsparse.solve_pentadiagonal
     x = solve(*scaled, B, axis=1, periodic=periodic, out=B if in_place else None)
     np.testing.assert_allclose(x * units, expected, rtol=1e-13)

@@ -70,10 +70,10 @@ def test_result_type(solver, d, B, expected):
 
 
 @pytest.mark.parametrize("m", [3, 4, 9])
-def test_rows_of_ab_are_refused(solver, reach, m, rng):
-    ab = np.array(random_band(rng, reach, (2, m)))
-    for k in range(1, reach + 1):
-        ab[reach - k, :, :k] = ab[reach + k, :, -k:] = 0
+def test_rows_of_ab_are_refused(solver, half_bandwidth, m, rng):
+    ab = np.array(random_band(rng, half_bandwidth, (2, m)))
+    for k in range(1, half_bandwidth + 1):
+        ab[half_bandwidth - k, :, :k] = ab[half_bandwidth + k, :, -k:] = 0
     B = uniform(rng, (2, m))
     with pytest.raises(ValueError, match=r"ambiguous.*dl\[:-1\]"):
         solver.solve(ab[::-1], B, axis=1)
@@ -85,12 +85,14 @@ def test_rows_of_ab_are_refused(solver, reach, m, rng):
 
 @pytest.mark.parametrize("shape", [(50,), (37, 50), (70_000,)])
 @pytest.mark.parametrize("dominant", [True, False])
-def test_out_may_overlap_anything(solver, reach, periodic, shape, dominant, rng):
-    arrays = np.array([*random_band(rng, reach, shape, dominant=dominant), uniform(rng, shape)])
+def test_out_may_overlap_anything(solver, half_bandwidth, periodic, shape, dominant, rng):
+    arrays = np.array(
+        [*random_band(rng, half_bandwidth, shape, dominant=dominant), uniform(rng, shape)]
+    )
     options = {"axis": -1, "periodic": periodic}
     expected = solver.solve(arrays[:-1], arrays[-1], **options)
     size = expected.size
-    for start in (0, reach * size, arrays.size - size, arrays.size - size - 1):
+    for start in (0, half_bandwidth * size, arrays.size - size, arrays.size - size - 1):
         for step in (1, -1):
             memory = solver.put(arrays.copy())
             out = memory.reshape(-1)[start : start + size][::step].reshape(shape)
@@ -116,7 +118,7 @@ def test_argument_errors_come_before_any_write(solver):
 
 
 @pytest.mark.parametrize("m", [1, 2, 3, 40])
-def test_length_one_is_constant_in_each_system(solver, reach, periodic, m, rng):
-    diagonals, B = random_band(rng, reach, (1, 5)), uniform(rng, (m, 5))
+def test_length_one_is_constant_in_each_system(solver, half_bandwidth, periodic, m, rng):
+    diagonals, B = random_band(rng, half_bandwidth, (1, 5)), uniform(rng, (m, 5))
     expected = dense_solve([each.T for each in diagonals], B.T, periodic).T
     assert_close(solver.solve(diagonals, B, axis=0, periodic=periodic), expected)

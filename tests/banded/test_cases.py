@@ -59,20 +59,20 @@ def test_periodic(solver, method):
     assert_close(x, [1, 2, 3, 4])
 
 
-def test_small_orders(solver, reach, method, periodic, rng):
+def test_small_orders(solver, half_bandwidth, method, periodic, rng):
     for m in range(12):
         for batch in [(), (0,), (3,)]:
-            diagonals = random_band(rng, reach, (*batch, m))
+            diagonals = random_band(rng, half_bandwidth, (*batch, m))
             B = uniform(rng, (*batch, m))
             x = solver.solve(diagonals, B, axis=-1, method=method, periodic=periodic)
             assert_close(x, dense_solve(diagonals, B, periodic))
 
 
 @pytest.mark.parametrize("layout", ["rows", "interleaved", "shared", "shared rows", "long"])
-def test_every_path(solver, reach, method, periodic, dtype, layout, rng):
+def test_every_path(solver, half_bandwidth, method, periodic, dtype, layout, rng):
     shape = (70_001,) if layout == "long" else (83, 131)
     matrix_shape = shape[-1:] if "shared" in layout else shape
-    diagonals = random_band(rng, reach, matrix_shape, dtype, dominant=method == "nopivot")
+    diagonals = random_band(rng, half_bandwidth, matrix_shape, dtype, dominant=method == "nopivot")
     B = uniform(rng, shape, dtype)
     if layout in ("interleaved", "shared"):
         diagonals, B = [np.asfortranarray(each) for each in diagonals], np.asfortranarray(B)
@@ -87,8 +87,8 @@ def test_every_path(solver, reach, method, periodic, dtype, layout, rng):
 
 @pytest.mark.parametrize("shape", [(1, 300_007), (3, 100_003), (5000, 67), (40, 4099)])
 @pytest.mark.parametrize("dominant", [True, False])
-def test_workers_do_not_change_the_result(solver, reach, shape, dominant, rng):
-    diagonals, B = random_band(rng, reach, shape, dominant=dominant), uniform(rng, shape)
+def test_workers_do_not_change_the_result(solver, half_bandwidth, shape, dominant, rng):
+    diagonals, B = random_band(rng, half_bandwidth, shape, dominant=dominant), uniform(rng, shape)
     x = solver.solve(diagonals, B, axis=1, workers=1)
     assert backward_error(diagonals, x, B) < 8
     np.testing.assert_array_equal(solver.solve(diagonals, B, axis=1, workers=3), x)

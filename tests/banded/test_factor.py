@@ -14,8 +14,8 @@ from .oracle import assert_close, dense, dense_solve, random_band, uniform
 
 
 @pytest.mark.parametrize("m", [1, 2, 3, 4, 5, 30])
-def test_transposes(solver, reach, method, periodic, m, rng):
-    diagonals = random_band(rng, reach, (3, m), np.complex128)
+def test_transposes(solver, half_bandwidth, method, periodic, m, rng):
+    diagonals = random_band(rng, half_bandwidth, (3, m), np.complex128)
     diagonals[0] = 0.5 - 0.25j
     B, A = uniform(rng, (3, m), np.complex128), dense(diagonals, m, periodic)
     factor = solver.factor(diagonals, axis=-1, method=method, periodic=periodic)
@@ -27,8 +27,8 @@ def test_transposes(solver, reach, method, periodic, m, rng):
 
 
 @pytest.mark.parametrize("batch", [(1, 1), (5, 1), (1, 19), (5, 19)])
-def test_batch_axes_broadcast(solver, reach, batch, rng):
-    diagonals, B = random_band(rng, reach, (*batch, 12)), uniform(rng, (2, 5, 19, 12))
+def test_batch_axes_broadcast(solver, half_bandwidth, batch, rng):
+    diagonals, B = random_band(rng, half_bandwidth, (*batch, 12)), uniform(rng, (2, 5, 19, 12))
     expected = dense_solve(diagonals, B)
     factor = solver.factor(diagonals, axis=-1)
     assert factor.shape == (*batch, 12, 12)
@@ -58,8 +58,8 @@ def test_wider_right_hand_sides(solver, rng):
 
 
 @pytest.mark.parametrize("shape", [(30,), (20, 30), (70_000,)])
-def test_owns_its_data_and_pickles(solver, reach, periodic, shape, rng):
-    diagonals = [solver.put(each) for each in random_band(rng, reach, shape)]
+def test_owns_its_data_and_pickles(solver, half_bandwidth, periodic, shape, rng):
+    diagonals = [solver.put(each) for each in random_band(rng, half_bandwidth, shape)]
     B = uniform(rng, shape)
     factor = solver.factor(diagonals, axis=-1, periodic=periodic)
     expected = solver.solve(diagonals, B, axis=-1, periodic=periodic)

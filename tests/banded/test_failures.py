@@ -19,8 +19,8 @@ def test_size_one(solver, method):
 
 @pytest.mark.parametrize("axis", [0, 1, 2])
 @pytest.mark.parametrize("fault", ["zero row", "nan", "inf", "nan in B", "inf in B"])
-def test_one_bad_column(solver, reach, method, periodic, axis, fault, rng):
-    diagonals, B = random_band(rng, reach, (5, 21, 30)), uniform(rng, (5, 21, 30))
+def test_one_bad_column(solver, half_bandwidth, method, periodic, axis, fault, rng):
+    diagonals, B = random_band(rng, half_bandwidth, (5, 21, 30)), uniform(rng, (5, 21, 30))
     options = {"axis": axis, "method": method, "periodic": periodic}
 
     def arrange(array):
@@ -34,7 +34,7 @@ def test_one_bad_column(solver, reach, method, periodic, axis, fault, rng):
             for each in diagonals:
                 each[i, j, row] = 0
         else:
-            (B if "B" in fault else diagonals[reach])[i, j, row] = float(fault[:3])
+            (B if "B" in fault else diagonals[half_bandwidth])[i, j, row] = float(fault[:3])
     diagonals, B = [arrange(each) for each in diagonals], solver.put(arrange(B))
     x = solver.solve(diagonals, B, errors="nan", **options)
     np.testing.assert_allclose(x, expected, atol=1e-14)
@@ -46,16 +46,16 @@ def test_one_bad_column(solver, reach, method, periodic, axis, fault, rng):
 
 @pytest.mark.parametrize("m", [7, 70_000])
 @pytest.mark.parametrize("value", [np.nan, np.inf])
-def test_bad_entry_anywhere(solver, reach, method, dtype, m, value, rng):
-    clean = [*random_band(rng, reach, m, dtype), uniform(rng, m, dtype)]
+def test_bad_entry_anywhere(solver, half_bandwidth, method, dtype, m, value, rng):
+    clean = [*random_band(rng, half_bandwidth, m, dtype), uniform(rng, m, dtype)]
     for which in range(len(clean)):
         *diagonals, B = arrays = [each.copy() for each in clean]
         arrays[which][m // 2] = value
         assert np.isnan(solver.solve(diagonals, B, method=method, errors="nan")).all()
 
 
-def test_shared_matrix(solver, reach, method, rng):
-    diagonals, B = random_band(rng, reach, 40), uniform(rng, (40, 50))
+def test_shared_matrix(solver, half_bandwidth, method, rng):
+    diagonals, B = random_band(rng, half_bandwidth, 40), uniform(rng, (40, 50))
     expected = solver.solve(diagonals, B, method=method)
     B[39, 17] = expected[:, 17] = np.nan
     np.testing.assert_allclose(solver.solve(diagonals, B, method=method, errors="nan"), expected)
@@ -75,8 +75,8 @@ def test_nopivot_fails_where_pivot_works(solver):
         solver.solve(([1], [0, 1], [1]), [1, 2], method="nopivot")
 
 
-def test_failed_factors(solver, reach, method, rng):
-    diagonals, B = random_band(rng, reach, (20, 9)), uniform(rng, (20, 9))
+def test_failed_factors(solver, half_bandwidth, method, rng):
+    diagonals, B = random_band(rng, half_bandwidth, (20, 9)), uniform(rng, (20, 9))
     good = solver.factor(diagonals, axis=1, method=method)
     for each in diagonals:
         each[11, 8] = 0
@@ -113,6 +113,8 @@ def test_the_message_names_the_argument_and_the_row(solver, shape, which, trans,
 def test_the_message_tells_an_overflow_from_a_singular_matrix(solver):
     with pytest.raises(SingularMatrixError, match="overflows float32"):
         solver.solve((0, np.float32([1, 1e-30]), 0), np.float32([1, 1e30]))
+    with pytest.raises(SingularMatrixError, match="overflows float64"):
+        solver.solve((-2.1, 1, 0), np.ones(2000))
 
 
 def test_nopivot_refuses_a_tiny_pivot(each_isa, solver_on_host):

@@ -47,7 +47,7 @@ def present(rng, diagonal, offset, axis, shape, periodic):
 @given(seed=st.integers(0, 2**32))
 def test_any_layout(solver, seed):
     rng = np.random.default_rng(seed)
-    reach, periodic = int(rng.integers(1, 3)), bool(rng.random() < 0.3)
+    half_bandwidth, periodic = int(rng.integers(1, 3)), bool(rng.random() < 0.3)
     dtype = rng.choice(["f4", "f8", "c8", "c16"])
     batch = rng.choice([0, 1, 1, 2, 2, 3, 3, 5, 8, 17, 35], rng.integers(4))
     while np.prod(batch) > 600:
@@ -61,13 +61,14 @@ def test_any_layout(solver, seed):
     }
 
     diagonals = []
-    for k in range(2 * reach + 1):
+    for k in range(2 * half_bandwidth + 1):
         partial = (*np.where(rng.random(len(batch)) < 0.5, batch, 1).astype(int), shape[-1])
-        own = [shape, shape, partial, shape[-1:], ()][rng.integers(4 if k == reach else 5)]
-        diagonals.append(random_band(rng, reach, own, dtype)[k])
+        own = [shape, shape, partial, shape[-1:], ()][rng.integers(4 if k == half_bandwidth else 5)]
+        diagonals.append(random_band(rng, half_bandwidth, own, dtype)[k])
     B = uniform(rng, shape, dtype)
     given_diagonals = [
-        present(rng, each, k - reach, axis, shape, periodic) for k, each in enumerate(diagonals)
+        present(rng, each, k - half_bandwidth, axis, shape, periodic)
+        for k, each in enumerate(diagonals)
     ]
     given_B = np.moveaxis(disguise(rng, B), -1, axis)
     before = [np.array(each) for each in (*given_diagonals, given_B)]

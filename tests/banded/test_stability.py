@@ -61,7 +61,7 @@ def hard_pentadiagonals():
 
 @pytest.fixture(scope="module")
 def hard():
-    """For each reach, the diagonals of all hard matrices as one batch."""
+    """For each half-bandwidth, the diagonals of all hard matrices as one batch."""
     return {
         1: list(np.stack(list(hard_tridiagonals()), axis=1)),
         2: list(np.stack(list(hard_pentadiagonals()), axis=1)),
@@ -70,13 +70,13 @@ def hard():
 
 @pytest.mark.parametrize("method", ["pivot", "qr"])
 @pytest.mark.parametrize("path", ["alone", "rows", "interleaved", "shared", "long", "factor"])
-def test_hard_types(solver, hard, reach, method, periodic, path, rng):
+def test_hard_types(solver, hard, half_bandwidth, method, periodic, path, rng):
     options = {"axis": -1, "method": method, "periodic": periodic}
-    problems = list(zip(*hard[reach], strict=True))
+    problems = list(zip(*hard[half_bandwidth], strict=True))
     if path in ("rows", "factor"):
-        problems = [hard[reach]]
+        problems = [hard[half_bandwidth]]
     elif path == "interleaved":
-        problems = [[np.asfortranarray(each) for each in hard[reach]]]
+        problems = [[np.asfortranarray(each) for each in hard[half_bandwidth]]]
     elif path == "long":
         problems = [[np.tile(each, 130) for each in problem] for problem in problems]
     failures = 0
@@ -94,14 +94,14 @@ def test_hard_types(solver, hard, reach, method, periodic, path, rng):
             limit = 64 if path == "long" else 16
             assert backward_error(kept, x[good], B[good], periodic) < limit
     # Dorr's matrix is singular to rounding. A few more are when wrapped or repeated, or overflow.
-    assert failures <= (1 + 3 * reach if periodic or path == "long" else 1)
+    assert failures <= (1 + 3 * half_bandwidth if periodic or path == "long" else 1)
 
 
 @pytest.mark.parametrize("shape", [(40,), (35, 40), (70_000,)])
 @pytest.mark.parametrize("power", [-0.9, -0.6, 0.6, 0.9])
-def test_extreme_scales(solver, reach, method, dtype, shape, power, rng):
+def test_extreme_scales(solver, half_bandwidth, method, dtype, shape, power, rng):
     """Squares of these entries overflow or vanish."""
-    diagonals, B = random_band(rng, reach, shape, dtype), uniform(rng, shape, dtype)
+    diagonals, B = random_band(rng, half_bandwidth, shape, dtype), uniform(rng, shape, dtype)
     expected = solver.solve(diagonals, B, axis=-1, method=method)
     scale = 2.0 ** int(power * np.finfo(dtype).maxexp)
     x = solver.solve([scale * each for each in diagonals], scale * B, axis=-1, method=method)
@@ -109,8 +109,8 @@ def test_extreme_scales(solver, reach, method, dtype, shape, power, rng):
 
 
 @pytest.mark.parametrize("shape", [(40,), (35, 40)])
-def test_overflow_is_never_silent(solver, reach, method, dtype, shape, rng):
-    diagonals = random_band(rng, reach, shape, dtype, dominant=False)
+def test_overflow_is_never_silent(solver, half_bandwidth, method, dtype, shape, rng):
+    diagonals = random_band(rng, half_bandwidth, shape, dtype, dominant=False)
     B = uniform(rng, shape, dtype)
     for scale in (np.finfo(dtype).max, np.finfo(dtype).smallest_normal):
         scaled = [scale * each for each in diagonals]
@@ -148,12 +148,12 @@ def test_spikes_do_not_grow(solver, periodic, m, rng):
         )
 
 
-def test_one_bad_row_in_a_dominant_matrix(solver, reach, periodic, rng):
+def test_one_bad_row_in_a_dominant_matrix(solver, half_bandwidth, periodic, rng):
     """A shortcut for dominant matrices must notice a single row that needs pivoting."""
     for shape in [(70_000,), (37, 300)]:
         for row in (0, 1, 255, 256, shape[-1] // 2, shape[-1] - 2):
-            diagonals, B = random_band(rng, reach, shape), uniform(rng, shape)
-            for each in diagonals[: reach + 1]:
+            diagonals, B = random_band(rng, half_bandwidth, shape), uniform(rng, shape)
+            for each in diagonals[: half_bandwidth + 1]:
                 each[..., row] *= 1e-13
             x = solver.solve(diagonals, B, axis=-1, periodic=periodic)
             assert backward_error(diagonals, x, B, periodic) < 8
@@ -167,8 +167,8 @@ def test_weak_dominance(solver, method, m, rng):
     assert backward_error((-1, 2, -1), x, B) < 8
 
 
-def test_rows_of_very_different_scales(solver, reach, method, rng):
-    diagonals, B = random_band(rng, reach, (20, 50)), uniform(rng, (20, 50))
+def test_rows_of_very_different_scales(solver, half_bandwidth, method, rng):
+    diagonals, B = random_band(rng, half_bandwidth, (20, 50)), uniform(rng, (20, 50))
     scale = np.where(np.arange(20) % 2, 1e150, 1e-150)[:, None]
     x = solver.solve([scale * each for each in diagonals], B, axis=1, method=method)
     assert_close(x * scale, dense_solve(diagonals, B))

@@ -85,7 +85,7 @@ cdef inline bint descend_dominant_as(
                     look_ahead_of_points(tile, first, i * p + r, g)
                 for k in range(diagonals):
                     for c in range(p):
-                        row[k * p + c] = entries[k * apart + r * down + c * across]
+                        copy(row + k * p + c, entries + k * apart + r * down + c * across)
                 faults = bits_or(faults, eliminate_dominant_row(
                     s, False, r, row, rhs[r], slot, point_step, bounds
                 ))
@@ -109,22 +109,23 @@ cdef inline bint descend_in_registers(
     cdef const number* rows = <number*>tile.rows
     for g in range(groups):
         for k in range(half * slot_size):
-            recent[g][k] = slots[((k // slot_size - half) * groups + g) * slot_size + k % slot_size]
+            i = (k // slot_size - half) * groups + g
+            copy(&recent[g][k], slots + i * slot_size + k % slot_size)
         for k in range(half):
             bounds[g][k].re = kept[g * slot_size + k].re
     for i in range(count):
         for g in range(groups):
             look_ahead(ahead, entries + 1, i, g, sizeof(number))
             for k in range(entries - 1):
-                row[k] = rows[k]
+                copy(&row[k], rows + k)
             faults = bits_or(faults, eliminate_dominant_row(
                 s, groups == 1, 0, row, rows[entries - 1], &recent[g][half * slot_size], slot_size,
                 bounds[g],
             ))
             for k in range(slot_size):
-                slots[k] = recent[g][half * slot_size + k]
+                copy(slots + k, &recent[g][half * slot_size + k])
             for k in range(half * slot_size):
-                recent[g][k] = recent[g][slot_size + k]
+                copy(&recent[g][k], &recent[g][slot_size + k])
             for k in range(half):
                 bounds[g][k].re = bounds[g][k + 1].re
             rows, slots = rows + entries, slots + slot_size
@@ -161,9 +162,9 @@ cdef bint descend_dominant(
     cdef int groups = tile.width.groups
     cdef int half = s.lower if s.size == 1 and s.lower == s.upper else 0
     cdef int p = s.size if number is Real and s.lower == 1 else 0
-    if number is Real and half == 1 and groups == 1:
+    if half == 1 and groups == 1:
         return descend_in_registers(band_of(1), 1, tile, ahead, count, slot)
-    if number is Real and half == 1 and groups == 2:
+    if half == 1 and groups == 2:
         return descend_in_registers(band_of(1), 2, tile, ahead, count, slot)
     if number is Real and half == 2 and groups == 1:
         return descend_in_registers(band_of(2), 1, tile, ahead, count, slot)

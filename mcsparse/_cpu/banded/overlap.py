@@ -17,10 +17,10 @@ from mcsparse._cpu.banded import tiles
 Array = np.ndarray
 
 _SAMPLES = 61
-_FEWEST_ENTRIES = 60_000  # in the diagonals of all systems, to pay for the set-up
+_FEWEST_ENTRIES = 80_000  # in the diagonals of all systems, to pay for the set-up
 _FILLS_LANES = 8  # systems
-_LONGEST_CACHED = 12_000  # rows: chunks of longer systems pay even where the lanes are full
-_ROWS_PER_HALO = 16
+_LONGEST_CACHED = 20_000  # rows: chunks of longer systems pay even where the lanes are full
+_ROWS_PER_HALO = 24
 _RESIDUAL = 4  # units of rounding in each term of a row
 
 

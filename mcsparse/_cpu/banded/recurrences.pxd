@@ -8,8 +8,8 @@ A narrow window is stored by columns: 2 * half_bandwidth of the band, the right-
 probe, then any spikes. A column holds `half_bandwidth` rows that move up with each step, then any
 top rows, which stay. Spikes and top rows belong to the chunks of a long system; see partition.py.
 
-The probe is a right-hand side of ones, whose signs are chosen to make it grow, as in LINPACK's
-condition estimate. Its solution shows how much the matrix can amplify a unit of rounding.
+The probe is a right-hand side near 1 in size, whose signs are chosen to make it grow, as in
+LINPACK's condition estimate. Its solution shows how much the matrix can amplify rounding.
 """
 
 from libc.math cimport INFINITY, sqrt
@@ -21,6 +21,8 @@ from mcsparse._cpu.banded.vector cimport (
     any_lane,
     assign,
     bits_and,
+    bits_and_not,
+    bits_or,
     bits_xor,
     conjugate,
     dot,
@@ -184,10 +186,15 @@ cdef inline number apply_step(
 
 
 cdef inline void feed_probe(Form form, const number* step, number* column) noexcept nogil:
-    """Add a unit that makes the probe grow. A rotation takes in only a share of the new row."""
+    """Add a unit that makes the probe grow. A rotation takes in only a share of the new row.
+
+    The unit takes the digits of the entry too, since equal units of both signs could cancel.
+    """
     cdef int n = form.half_bandwidth + form.tops
-    cdef vector share = size(step[n + 1]) * step[2 * n + 1].re if form.method == QR else splat(1)
-    column[0].re = column[0].re + bits_xor(share, bits_and(column[0].re, splat(-0.0)))
+    cdef vector unit = bits_or(bits_and_not(column[0].re, splat(INFINITY)), splat(1))
+    if form.method == QR:
+        unit = unit * size(step[n + 1]) * step[2 * n + 1].re
+    column[0].re = column[0].re + unit
 
 
 cdef inline number gauge_pivot(const number* step, number probe, number* gauges) noexcept nogil:

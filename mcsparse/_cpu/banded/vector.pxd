@@ -54,6 +54,13 @@ cdef inline void assign(number* z, vector value) noexcept nogil:
         z.im = splat(0)
 
 
+cdef inline void copy(number* target, const number* source) noexcept nogil:
+    """GCC would copy a whole struct in short pieces, and a load of a vector then waits for them."""
+    target.re = source.re
+    if number is Complex:
+        target.im = source.im
+
+
 cdef inline void broadcast(number* z, const loose_real* source) noexcept nogil:
     z.re = splat(source[0])
     if number is Complex:
