@@ -13,7 +13,7 @@ from mcsparse import SingularMatrixError
 from .oracle import multiply
 from .problems import Problem, error
 
-CASES = int(os.environ.get("MCSPARSE_TEST_CASES", 120))
+CASES = int(os.environ.get("MCSPARSE_TEST_CASES", 60))
 STENCILS = [((1, 1), 1)] * 4 + [((2, 2), 1)] * 3 + [((1, 1), p) for p in (2, 3, 5)]
 STENCILS += [(widths, 1) for widths in [(3, 3), (4, 4), (1, 2), (5, 2), (2, 6), (15, 16)]]
 

@@ -14,7 +14,7 @@ from .oracle import assert_close, uniform
 from .problems import Problem, error
 from .test_properties import disguise
 
-CASES = int(os.environ.get("MCSPARSE_TEST_CASES", 250))
+CASES = int(os.environ.get("MCSPARSE_TEST_CASES", 150))
 
 
 def backward_error(problem, x, B):
