@@ -21,6 +21,8 @@ _ENTRIES_PER_LAYOUT = 40_000  # for it to be worth a thread
 
 
 class PatternPlan(SweepContext):
+    """The layouts of a pattern's triangles, made on demand, and the factorizations on them."""
+
     def __init__(self, indptr: np.ndarray, indices: np.ndarray, schedule: str) -> None:
         super().__init__(indptr, indices, schedule)
         self.structural_zero = self.survey.structural_zero
@@ -113,7 +115,9 @@ class PatternPlan(SweepContext):
         triangle, lower_values, scale, _ = sweeps[0]
         lower = triangle.layout
         upper = upper_values = None
-        left = window = 2 * lower.bandwidth  # IC reads the rows that this row's columns name
+        # A row is built in a dense window of columns, which starts `left` of its diagonal. IC also
+        # looks up the columns of the rows that it reads, so it reaches twice as far to the left.
+        left = window = 2 * lower.bandwidth
         if spec.kind == "ilu" or spec.modified:
             upper = self._triangle(False).layout
             is_stored = spec.kind == "ilu"
