@@ -92,6 +92,9 @@ def is_singular(A: Matrices, x: np.ndarray | None = None) -> np.ndarray:
     equilibrated = A.scaled(scales)
     probe = solve_carefully(A, _probe(A) * np.finfo(scales.dtype).eps / scales)
     singular = _loses_every_digit(equilibrated, probe)
+    if (broken := ~_is_finite(probe)).any():
+        others = equilibrated.select(broken)
+        singular[broken] = cannot_eliminate(others, "pivot") & ~has_huge_inverse(others)
     if x is not None and not singular.all():
         singular[~singular] = _loses_every_digit(equilibrated.select(~singular), x[~singular])
     return singular
