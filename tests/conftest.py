@@ -1,6 +1,7 @@
 """Fixtures that spread one test over dtypes and instruction sets."""
 
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -72,3 +73,11 @@ def matrix_folder():
     if not folder:
         pytest.skip("MCSPARSE_MATRICES is not set")
     return Path(folder.split(os.pathsep)[0])
+
+
+@pytest.fixture
+def ctrl_c():
+    """A shell's background jobs start with SIGINT ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)

@@ -150,14 +150,6 @@ def test_fork_after_threads():
         assert_array_equal(pool.apply_async(solve_large).get(120), expected)
 
 
-@pytest.fixture
-def ctrl_c():
-    """A shell's background jobs start with SIGINT ignored."""
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, before)
-
-
 def test_ctrl_c_stops_the_iterations(ctrl_c):
     seen = []
 

@@ -157,7 +157,7 @@ def test_dense_rows_and_many_components_stay_sparse():
 
 
 @pytest.mark.parametrize("workers", [1, 3])
-def test_ctrl_c_stops_the_elimination(workers, monkeypatch):
+def test_ctrl_c_stops_the_elimination(ctrl_c, workers, monkeypatch):
     problems, run = [], elimination.Problem.run
 
     def interrupted(problem, workers):
