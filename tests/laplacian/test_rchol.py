@@ -205,7 +205,7 @@ def test_bad_seeds(seed):
 
 
 @pytest.mark.skipif(threading.current_thread() is not threading.main_thread(), reason="no signals")
-def test_an_interrupt_stops_the_rounds(large, monkeypatch):
+def test_an_interrupt_stops_the_rounds(ctrl_c, large, monkeypatch):
     calls, collect = [], rounds.Graph._collect
 
     def interrupted(graph, piece):
