@@ -81,6 +81,7 @@ def test_each_set_up_is_logged_before_it_starts(monkeypatch, caplog, rng):
         mcsparse.solve(shuffled(grid(15), columns=False), rng.random(225))
 
 
+@pytest.mark.caps_memory
 def test_superlu_is_not_started_without_its_memory(monkeypatch, only, capfd):
     only("SuperLU")
     monkeypatch.setattr(superlu, "_MOST_ENTRIES", 2**55)
