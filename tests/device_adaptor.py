@@ -17,14 +17,18 @@ import mcsparse
 from mcsparse._backends import CPU, is_on_device
 from mcsparse._operators.base import Operator
 
-FUNCTIONS = "analyze", "ichol", "ichol0", "ilu", "ilu0", "solve_triangular", "triangular_solver"
+FUNCTIONS = (
+    *("analyze", "ichol", "ichol0", "icholt", "ilu", "ilu0", "ilut"),
+    *("solve_triangular", "triangular_solver"),
+)
 
 # Parts of test names. tests/cuda has the GPU's own tests of memory.
 HOST_ONLY = (
     *("krylov/test_cpu.py", "spare room", "pickles_of_format_1", "pickle_from_a_later_release"),
     *("run_on_threads", "forked_child", "failed_allocation", "memory_does_not_grow"),
     *("buffer_size_bounds", "nbytes_is_what", "bsr", "bad_vectors_are_refused", "kernels_compile"),
-    "dia_input",
+    *("dia_input", "test_ctrl_c", "peak_memory_is_near", "factors_match_the_reference"),
+    "inside_solve_pickles",
 )
 
 _REMOTE_ANALYSES = weakref.WeakValueDictionary()
