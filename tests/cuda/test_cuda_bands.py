@@ -158,6 +158,46 @@ def test_unknowns_in_very_different_units(xp, rng, thresholds, lower, m, order, 
     np.testing.assert_allclose(found * units, x, rtol=1e-12)
 
 
+@pytest.mark.parametrize("errors", ["nan", "raise"])
+@pytest.mark.parametrize(
+    ("lower", "m", "kind", "trans", "settings"),
+    [(1, 40, "f8", "T", {}), (2, 24, "c16", "N", {}), (1, 40, "f4", "N", SMALL_TILES)],
+    ids=["transposed", "five diagonals", "several tiles"],
+)
+def test_mixed_units_give_a_right_answer_or_nan(
+    xp, rng, thresholds, lower, m, kind, trans, settings, errors
+):
+    """One unknown has a unit of its own, as a penalty row gives it in the transpose."""
+    thresholds(**settings)
+    blocks, B = random(rng, (2 * lower + 1, 12, m, 1, 1), kind), random(rng, (12, m), kind)
+    blocks[lower] += 2 * lower + 1
+    A, units = dense(blocks, lower, False), np.ones(B.shape, kind)
+    units[np.arange(1, 12), rng.integers(1, m - 1, 11)] = 1e8 if kind == "f4" else 1e18
+    expected = np.linalg.solve(A.mT if trans == "T" else A, B[..., None])[..., 0]
+    diagonals = [
+        xp.array(each * np.roll(units, -k * (trans == "N"), 1), order="F")
+        for k, each in enumerate(blocks[..., 0, 0], -lower)
+    ]
+    solver = mcsparse.solve_tridiagonal if lower == 1 else mcsparse.solve_pentadiagonal
+    x = solver(*diagonals, xp.array(B, order="F"), axis=1, trans=trans, errors=errors)
+    x = np.array(x.tolist()) * units
+    failed = np.isnan(x).all(1) & (errors == "nan")
+    assert not failed[0]
+    assert abs(x - expected)[~failed].max() < 4 * np.sqrt(np.finfo(kind).eps)
+
+
+def test_zero_boundary_values_are_no_lost_digits(xp, rng):
+    """A layer that conducts well makes a pivot small, and rotations leave noise in the zeros."""
+    conductance, B = rng.uniform(1, 2, (4, 43)), np.ones((4, 42))
+    conductance[:, 14:28] *= 1e9
+    left, right = conductance[:, :-1], conductance[:, 1:]
+    diagonals = np.array([-left, left + right, -right])
+    diagonals[..., [0, -1]], B[:, [0, -1]] = np.reshape([0, 1, 0], (3, 1, 1)), 0
+    expected = np.linalg.solve(dense(diagonals[..., None, None], 1, False).real, B[..., None])
+    x = mcsparse.solve_tridiagonal(*xp.asarray(diagonals), xp.asarray(B), axis=1, errors="nan")
+    np.testing.assert_allclose(x.tolist(), expected[..., 0], atol=1e-3 * expected.max())
+
+
 def neumann(rng, lower, systems, m):
     """Diffusion on a stretched grid with no flux through the ends: the rows sum to zero."""
     blocks = np.zeros((2 * lower + 1, systems, m, 1, 1))

@@ -72,7 +72,7 @@ class Access:
             for turn in later._turns(operand, max(variant.rows // later.step, 1), 0):
                 ptx.prefetch(*turn)
 
-    def rows(self) -> tuple[list[Row], Value]:
+    def rows(self, withholds: Value) -> tuple[list[Row], Value]:
         """The thread's rows, equilibrated, and the magnitude of what they are given.
 
         Row `i` starts in column `i`. Rows past the end are padding: the identity, or in a ring,
@@ -93,10 +93,17 @@ class Access:
             return rows, magnitude(row[RHS] for row in rows)
         first = self.start + self.leaf * variant.rows
         x = self.answer(first, variant.rows)
+        has_rhs = self.rhs[0].differs(self.out[0])  # unless solved in place
+        residuals = [substitute(row, dict(enumerate(x)))[RHS] for row in rows]
+        if variant.pivots:
+            is_misled = singularity.is_misled(rows, x, residuals, variant.lower, end)
+            is_misled &= self.present & has_rhs
+            self.flags.withhold(is_misled & (withholds > 0))
+            # NaN spreads through the trial, and so fails the system.
+            residuals[0] = select(is_misled & withholds.equals(0), self.tile.nan(), residuals[0])
         for i, row in enumerate(rows):
             change = singularity.perturbation(row, x, i + variant.lower, first + i, self.tile.trial)
-            residual = substitute(row, dict(enumerate(x)))[RHS]  # unless solved in place
-            change += select(self.rhs[0].differs(self.out[0]), residual, ZERO)
+            change += select(has_rhs, residuals[i], ZERO)
             row[RHS] = select(end > i, change, ZERO)
         return rows, magnitude(x)
 

@@ -48,12 +48,16 @@ class Chunks:
         ptx.store_shared(self.tree.given(tile.thread), 0, [tile.integer(0)], None)
         barrier()  # here, where no warp has to wait for another's loads
         earlier = access.flags.given(access.present & (tile.tiles > 1))
-        rows, given = access.rows()
+        rows, given = access.rows(self.tree.withholds)
         if variant.serves == "dominant":
             self._leave_unless_dominant(rows)
+        given = minimum(given, infinite(tile.real))
+        if variant.pivots and variant.serves != "doubtful":
+            has_mixed_units = singularity.has_mixed_units(rows, variant.lower, tile.real)
+            given = maximum(given, has_mixed_units.to(tl.int32) * (infinite(tile.real) + 1))
         self.solved, links = self._eliminate(rows)
         link = self._link_of(rows, links)
-        given = maximum(minimum(given, infinite(tile.real)), earlier)
+        given = maximum(given, earlier)
         if self.solved and variant.serves != "doubtful":
             given = maximum(given, self.tree.alarm(self.solved, singularity.small_pivot(tile.real)))
         ptx.raise_to(self.tree.given(access.lane), given, access.present)
@@ -112,7 +116,7 @@ class Chunks:
         solved = self.solved
         if variant.reloads:
             access.first = ptx.pinned(access.first)  # or all addresses would stay in registers
-            rows, _ = access.rows()
+            rows, _ = access.rows(self.tree.withholds)
             solved, _ = self._eliminate([substitute(row, known) for row in rows])
         x = self._back_substitute(solved, known)
         return [x[variant.lower + i] for i in range(variant.rows)]

@@ -7,6 +7,8 @@ change is as large as the answer.
 
 A small pivot may also mean unknowns in very different units, for which equilibrated rows mislead
 the pivoting. A call that may wait *withholds* such an answer, and leaves the system to the host.
+In the order of tiles no pivot need be small, so they look for such rows as well. Their trials check
+each row's residual: an answer that has lost half of its digits is withheld too, or else fails.
 
 Sizes are compared as `numbers.magnitude`.
 """
@@ -21,8 +23,8 @@ import triton.language as tl
 
 from mcsparse._cuda.banded.elimination import RHS, Row
 from mcsparse._cuda.banded.flags import Flags
-from mcsparse._cuda.banded.numbers import Number, infinite, octave, select
-from mcsparse._cuda.banded.tracing import Value, constant, pack, unpack, where
+from mcsparse._cuda.banded.numbers import Number, infinite, magnitude, octave, select
+from mcsparse._cuda.banded.tracing import Value, constant, maximum, minimum, pack, unpack, where
 
 TRIALS = 2  # after the solve, which is trial 0
 _PIVOT_MARGIN = 16
@@ -54,6 +56,44 @@ def is_huge(answer: Value, rhs: Value, real: tl.dtype) -> Value:
 
 def is_lost(change: Value, answer: Value, real: tl.dtype) -> Value:
     return _exceeds(change, answer, _LEAST_WEIGHT, real)
+
+
+def has_mixed_units(rows: list[Row], lower: int, real: tl.dtype) -> Value:
+    """Whether one side of some row dwarfs both the diagonal and the other side.
+
+    A side that ends in a zero, as at a boundary, does not count as dwarfed.
+    """
+
+    def side(outermost: Number, *others: Number) -> Value:
+        wrapped = (magnitude([outermost]) - 1) & 0x7FFFFFFF  # zero becomes the largest
+        return maximum(wrapped, magnitude(others)) if others else wrapped
+
+    lesser = []
+    for i, row in enumerate(rows):
+        entries = [row[i + k] for k in range(2 * lower + 1)]
+        smaller = minimum(side(*entries[:lower]), side(*entries[:lower:-1]))
+        lesser.append(maximum(smaller, magnitude([entries[lower]])))
+    limit = 2 * real.exponent_bias * octave(real) - small_pivot(real)  # such a pivot itself
+    return functools.reduce(minimum, lesser) < limit
+
+
+def is_misled(
+    rows: list[Row], x: Sequence[Number], residuals: list[Number], lower: int, count: Value
+) -> Value:
+    """Whether mixed units have cost the first `count` rows half of their digits.
+
+    The componentwise backward error alone would condemn good answers: it is 1 where a boundary row
+    asks for zero and gets 1e-17. So it counts only beside a row that `has_mixed_units`.
+    """
+    real = x[0].parts[0].dtype
+    tolerance = constant(math.sqrt(_epsilon(real)), real)
+    underflow = constant(2.0 ** (1 - real.exponent_bias) / _epsilon(real), real)
+    inexact = []
+    for i, (row, residual) in enumerate(zip(rows, residuals, strict=True)):
+        terms = [entry.size() * x[j].size() for j, entry in row.items() if j != RHS]
+        size = functools.reduce(operator.add, terms)
+        inexact.append((count > i) & (residual.size() > size * tolerance + underflow))
+    return has_mixed_units(rows, lower, real) & functools.reduce(operator.or_, inexact)
 
 
 def perturbation(
