@@ -20,7 +20,7 @@ cdef enum:
 
 
 def level_order(const int32_t[::1] indptr, const int32_t[::1] indices):
-    """The rows breadth first from the first, the number of levels, and the size of the middle one."""
+    """The rows breadth first, the number of levels, and the size of the middle one."""
     cdef Py_ssize_t n = indptr.shape[0] - 1
     rows = np.empty(n + 1, np.int32)
     cdef int32_t[::1] queue = rows
