@@ -28,7 +28,7 @@ HOST_ONLY = (
     *("run_on_threads", "forked_child", "failed_allocation", "memory_does_not_grow"),
     *("buffer_size_bounds", "nbytes_is_what", "bsr", "bad_vectors_are_refused", "kernels_compile"),
     *("dia_input", "test_ctrl_c", "peak_memory_is_near", "factors_match_the_reference"),
-    "inside_solve_pickles",
+    *("inside_solve_pickles", "single_precision_keeps_an_ill"),  # the GPU's indices weigh more
 )
 
 _REMOTE_ANALYSES = weakref.WeakValueDictionary()

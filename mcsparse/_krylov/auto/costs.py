@@ -150,6 +150,7 @@ class Costs:
             least = (
                 self._analysis + 10 * self._nnz + 3 * self._host_iteration * _together(n_columns)
             )
+            least *= 1 if self.A.traits.hermitian else 1.5  # LU has two sides
             yield least
             # The guess can be far too high, so analyse once that costs little beside iterating.
             yield min(least + self._guessed_flops / 200, 6 * least)

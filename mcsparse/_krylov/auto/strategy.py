@@ -5,7 +5,6 @@ would be cheaper, and moves on when one fails.
 """
 
 import functools
-import math
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -24,6 +23,8 @@ from mcsparse._precond.superlu import superlu
 from mcsparse._precond.threshold import eliminate
 from mcsparse._precond.threshold_analysis import Elimination
 from mcsparse._sparse.matching import max_product_matching
+
+_MULTIGRID_ITERATIONS = 20  # the usual count, whatever the size
 
 
 class OptionTable:
@@ -95,7 +96,7 @@ class OptionTable:
             build,
             functools.partial(costs.multigrid, method),
             functools.partial(costs.multigrid_iteration, method),
-            lambda _: math.inf,  # it has no plateau to wait out
+            lambda _: _MULTIGRID_ITERATIONS,
             guard=lambda: (
                 STRONG_GUARD if self._is_definite and costs.is_all_diffusion else WEAK_GUARD
             ),
