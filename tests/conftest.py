@@ -30,6 +30,12 @@ def pytest_configure(config):
         device_adaptor.install()
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "fork" in item.name:  # JAX warns at every fork, once another test has started it
+            item.add_marker(pytest.mark.filterwarnings(r"ignore:os\.fork:RuntimeWarning"))
+
+
 def pytest_runtest_setup(item):
     if "fork" in item.name and not hasattr(os, "fork"):
         pytest.skip("needs fork")
