@@ -8,7 +8,8 @@ from mcsparse._krylov.stopping import WEAK_GUARD
 from mcsparse._operators.base import Operator
 
 
-def _never(n_columns: int) -> Iterator[float]:
+def unpriced(n_columns: int) -> Iterator[float]:
+    """The cost of an option that is tried only once those before it have failed."""
     yield math.inf
 
 
@@ -23,7 +24,7 @@ class Option(NamedTuple):
     name: str  # of the preconditioner
     build: Callable[[], Operator | None]
     # Of set-up and solving, for this many columns: cheap lower bounds first, then the estimate.
-    cost: Callable[[int], Iterator[float]] = _never
+    cost: Callable[[int], Iterator[float]] = unpriced
     iteration_cost: Callable[[], float] = float  # for one column
     # Given those so far, how many a residual may take to start falling.
     usual_iterations: Callable[[int], float] = float

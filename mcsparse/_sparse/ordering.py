@@ -47,19 +47,6 @@ def rcm(indptr: np.ndarray, indices: np.ndarray) -> np.ndarray:
     return np.concatenate([order, np.flatnonzero(dense)], dtype=np.int32)
 
 
-def constraints_late(
-    indptr: np.ndarray, indices: np.ndarray, is_constraint: np.ndarray
-) -> np.ndarray:
-    """RCM, with each constraint put off until just after its unknowns, which fill its pivot."""
-    order = rcm(indptr, indices)
-    place = np.empty_like(order)
-    place[order] = np.arange(len(order))
-    rows = np.repeat(np.arange(len(order)), np.diff(indptr))
-    binds = is_constraint[rows] & ~is_constraint[indices]
-    np.maximum.at(place, rows[binds], place[indices[binds]])
-    return np.lexsort((is_constraint, place)).astype(np.int32)
-
-
 def _undirected(indptr: np.ndarray, indices: np.ndarray) -> csr_array:
     n = len(indptr) - 1
     pattern = csr_array((np.ones(len(indices), bool), indices, indptr), shape=(n, n))

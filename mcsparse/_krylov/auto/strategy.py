@@ -11,7 +11,7 @@ import numpy as np
 
 from mcsparse._backends import CPU
 from mcsparse._krylov.auto.costs import Costs
-from mcsparse._krylov.option import Option
+from mcsparse._krylov.option import Option, unpriced
 from mcsparse._krylov.stopping import STRONG_GUARD, WEAK_GUARD
 from mcsparse._operators.base import Operator, Scaled
 from mcsparse._precond import dense
@@ -52,15 +52,15 @@ class OptionTable:
             yield self._threshold(drop_tol=1e-5, fill=10)
             yield from self._direct("a complete factor", self._complete, is_priced=True)
             if self._method != "cg":
-                yield from self._direct("a complete factor after matching", self._matched, "gmres")
-                yield from self._direct("SuperLU", self._superlu, "gmres")
+                yield from self._direct(
+                    "a complete factor after matching", self._matched, may_cg=False
+                )
+                yield from self._direct("SuperLU", self._superlu, may_cg=False)
         # What is left may be singular but consistent, or just slow.
         if is_definite:
-            yield self._weak("cg")._replace(
-                cost=Option._field_defaults["cost"], is_final=lambda: True
-            )
+            yield self._weak("cg")._replace(cost=unpriced, is_final=lambda: True)
         if self._method != "cg" or not is_definite:
-            yield self._weak("gmres")._replace(cost=Option._field_defaults["cost"])
+            yield self._weak("gmres")._replace(cost=unpriced)
 
     def _suited(self, method: str) -> str:
         return method if self._method == "auto" else self._method
@@ -123,7 +123,11 @@ class OptionTable:
         )
 
     def _direct(
-        self, name: str, factor: Callable[[], Operator], method: str = "", is_priced: bool = False
+        self,
+        name: str,
+        factor: Callable[[], Operator],
+        may_cg: bool = True,
+        is_priced: bool = False,
     ) -> Iterator[Option]:
         """CG where it may serve, and then GMRES with the same factor."""
         made: list[Operator] = []
@@ -139,9 +143,9 @@ class OptionTable:
         if is_priced:
             cost, iteration = self._costs.complete, self._costs.complete_iteration
             first = option._replace(cost=cost, iteration_cost=iteration, is_reusable=True)
-        if self._is_definite and self._method == "auto" and not method:
+        if self._is_definite and self._method == "auto" and may_cg:
             yield first._replace(method="cg", build=functools.partial(build, True))
-            first = first._replace(cost=option.cost)
+            first = first._replace(cost=unpriced)
         yield first
 
     def _complete(self) -> Operator:
